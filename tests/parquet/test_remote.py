@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -6,6 +8,10 @@ from support.parquet import write_table
 from support.proxy import Fault
 
 import headrace as hr
+from headrace._order import options
+from headrace._runtime import rows as decoding
+from headrace._runtime import supply
+from headrace._storage.files import TAIL
 
 
 def noise(rows):
@@ -40,3 +46,28 @@ def test_a_refusal_is_not_taken_for_damage(tmp_path, store):
 def test_writing_to_a_store(store):
     hr.write(store.url("out/t.parquet"), {"id": np.arange(9)})
     assert pq.read_table(pa.BufferReader(store.bucket.get("out/t.parquet"))).to_pydict() == {"id": list(range(9))}
+
+
+def test_row_groups_are_fetched_further_ahead_than_they_are_decoded(tmp_path, store, monkeypatch):
+    groups, rows, taken = 120, 4096, 50
+    write_table(tmp_path / "t", {"a": noise(groups * rows)}, row_group_size=rows, use_dictionary=False)
+    monkeypatch.setattr(supply, "_BYTES_AHEAD", 0)  # as if each took all the memory once decoded
+    monkeypatch.setattr(options, "ORDERED_WINDOW", 1)
+    monkeypatch.setattr(decoding, "UNIT_BYTES", 1)
+    size = (tmp_path / "t").stat().st_size
+
+    def furthest_group():
+        starts = [request.range[0] for request in store.proxy.requests if request.reads]
+        return max(start for start in starts if start < size - TAIL) * groups // size
+
+    with hr.Loader(store.dataset(tmp_path), rows, threads=2) as loader:
+        batches = iter(loader)
+        values = [next(batches)["a"] for _ in range(taken)]
+        deadline = time.monotonic() + 10
+        while furthest_group() < taken + 32 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert furthest_group() >= taken + 32
+        values += [batch["a"] for batch in batches]
+    assert np.array_equal(np.concatenate(values), noise(groups * rows))
+    reads = [request.range for request in store.proxy.requests if request.reads]
+    assert len(reads) == len(set(reads))

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace._order.keys import FULL, derive_each, uniform
 from headrace._order.route import Cursor, Lot
-from headrace._sources.base import RecordSet, Source, Span
+from headrace._sources.base import Chunk, RecordSet, Source, Span
 from headrace._tally import Tally
 from headrace._types import Array, Ints, Json
 
@@ -60,11 +60,16 @@ class Fetched(NamedTuple):
 
 
 def fetch(source: Source, piece: Piece) -> Iterator[Fetched]:
-    """Reads the piece from its cursor."""
-    mark, at_mark, taken, left = piece.lot.cursor or Cursor(None, 0, 0, 1000)
+    """Reads the piece from its cursor. As with `Source.read`, the call itself may start requests."""
+    cursor = piece.lot.cursor or Cursor(None, 0, 0, 1000)
+    return _wanted(source.read(piece.spans, cursor.mark, piece.grain), piece, cursor)
+
+
+def _wanted(chunks: Iterator[Chunk], piece: Piece, cursor: Cursor) -> Iterator[Fetched]:
+    mark, at_mark, taken, left = cursor
     low, high = piece.rows or (0, FULL)
     start, before = at_mark, left / 1000
-    for chunk in source.read(piece.spans, mark, piece.grain):
+    for chunk in chunks:
         records, stop = chunk.records, start + len(chunk.records)
         if chunk.mark is not None:
             mark, at_mark = chunk.mark, start

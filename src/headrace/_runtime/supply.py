@@ -1,6 +1,7 @@
 """Starts reading pieces before their turn comes."""
 
 from collections import deque
+from collections.abc import Iterator
 
 from headrace._order.pieces import Fetched, Piece, fetch
 from headrace._order.plan import Feed
@@ -11,12 +12,19 @@ from headrace._sources.base import Source
 _CHUNKS_AHEAD = 3  # for each piece
 _BYTES_AHEAD = 256 << 20
 _REMOTE_STREAM_BYTES = 16 << 20  # what a long piece holds while it waits, since its store is read ahead too
+_BYTES_REQUESTED, _PIECES_REQUESTED = 128 << 20, 32
 
 
 class ReadAhead:
+    """The next pieces are being read. If their readers take much memory, those after them are only requested.
+
+    Few decoded pieces fit in memory, which is too short a lead to hide a store's delay. As stored, many do.
+    """
+
     def __init__(self, source: Source, pool: Pool, feed: Feed) -> None:
         self._source, self._pool, self._feed = source, pool, feed
         self._started: deque[tuple[Piece, Ahead[Fetched]]] = deque()
+        self._requested: deque[tuple[Piece, Iterator[Fetched]]] = deque()
         self._most, self._open_bytes = 1, source.profile().open_bytes
         self._latest: Piece | None = None
 
@@ -24,27 +32,46 @@ class ReadAhead:
         self._top_up()
         if not self._started:
             return None
+        # The lead grows by a piece at a time, and not at once, so that it does not hold up the first batch.
+        if self._latest is not None and self._source.remote and self._open_bytes:
+            for _ in range(2):
+                if self._may_request():
+                    self._request()
         taken = self._started.popleft()
         self._latest = taken[0]
         return taken
 
     def _top_up(self) -> None:
         self._pool.crew.check()
-        while len(self._started) < self._most and (piece := self._feed.claim()) is not None:
-            self._started.append(self._start(piece))
+        while len(self._started) < self._most and (self._requested or self._request()):
+            piece, chunks = self._requested.popleft()
+            self._started.append((piece, Ahead(self._pool, chunks, _CHUNKS_AHEAD)))
             self._most = min(self._pool.size + 2, max(_BYTES_AHEAD // self._bytes_held(piece), 2))
 
-    def _bytes_held(self, piece: Piece) -> int:
-        length = sum(span.stop - span.start for span in piece.spans) if self._source.remote else 0
-        return max(len(piece.spans) * piece.grain, min(length, _REMOTE_STREAM_BYTES), self._open_bytes, 1)
+    def _may_request(self) -> bool:
+        held = sum(_bytes_fetched(piece) for piece, _ in self._requested)
+        return len(self._requested) < _PIECES_REQUESTED and held < _BYTES_REQUESTED
 
-    def _start(self, piece: Piece) -> tuple[Piece, Ahead[Fetched]]:
-        return piece, Ahead(self._pool, fetch(self._source, piece), _CHUNKS_AHEAD)
+    def _request(self) -> bool:
+        """False if no piece is left."""
+        if (piece := self._feed.claim()) is not None:
+            self._requested.append((piece, fetch(self._source, piece)))
+        return piece is not None
+
+    def _bytes_held(self, piece: Piece) -> int:
+        fetched = _bytes_fetched(piece) if self._source.remote else 0
+        return max(len(piece.spans) * piece.grain, fetched, self._open_bytes, 1)
 
     def restart(self) -> None:
         for _, reader in self._started:
             reader.stop()
-        self._started = deque(self._start(piece) for piece, _ in self._started)
+        pieces = [piece for piece, _ in (*self._started, *self._requested)]
+        self._started, self._requested = deque(), deque((piece, fetch(self._source, piece)) for piece in pieces)
+        self._top_up()
 
     def state(self) -> tuple[Lot, ...]:
         return self._feed.state(self._latest)
+
+
+def _bytes_fetched(piece: Piece) -> int:
+    return min(sum(span.stop - span.start for span in piece.spans), _REMOTE_STREAM_BYTES)

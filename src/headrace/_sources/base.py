@@ -109,6 +109,8 @@ class Source(Protocol):
 
         Several spans are all parts of extents that can be cut. `grain` is the same for all readers of an epoch, and
         is the longest span that they cut, or 0 if they only read whole extents.
+
+        The call may start requests to a store, but leaves all waiting and decoding to the iterator.
         """
 
     def decode(self, chunks: list[Any], refs: Ints, key: int) -> Decoded:

@@ -141,12 +141,10 @@ class FileSource:
 
     def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
         self.profile()
-        for format, group in groupby(spans, lambda span: self.format_of(span.split)):
-            alike = list(group)
-            if len(alike) == len(spans):
-                yield from format.read(alike, mark, grain)
-            else:
-                yield from (chunk._replace(mark=None) for chunk in format.read(alike, None, grain))
+        groups = [(format, list(alike)) for format, alike in groupby(spans, lambda span: self.format_of(span.split))]
+        if len(groups) == 1:
+            return groups[0][0].read(spans, mark, grain)
+        return (chunk._replace(mark=None) for format, alike in groups for chunk in format.read(alike, None, grain))
 
     def survey(self) -> Survey:
         """Of the first records of files from all over the list."""

@@ -16,7 +16,7 @@ from headrace._sources.parquet.answers import KEEP_NULLS, Question, absent, answ
 from headrace._sources.parquet.borrow import levels_of, single_run
 from headrace._sources.parquet.carried import Carried, decode_carried
 from headrace._sources.parquet.flat import FlatColumns
-from headrace._sources.parquet.leaves import Leaf, by_name, dtype_of, leaves_of
+from headrace._sources.parquet.leaves import Leaf, by_name, dtype_of, leaves_of, width_of
 from headrace._sources.parquet.reader import Sample
 from headrace._sources.parquet.table import Form, Table
 from headrace._sources.refs import decode_by_owner
@@ -135,6 +135,10 @@ class TableDecoder:
                         )
 
     def row_bytes(self, sample: Sample) -> float:
+        """Rows are read only if their size varies, since that decompresses a page of every column."""
+        widths = [width_of(type) if pa.types.is_primitive(type) else 0 for type in self._carried.types]
+        if widths and all(widths):
+            return sum(widths)
         denses = [spec._dense(name) for name, spec in self._features.items()]
         size = sum(math.prod(each.shape) * numpy_dtype(each.dtype).itemsize for each in denses if each is not None)
         table = sample.read() if None in denses else None

@@ -91,3 +91,9 @@ def dtype_of(type: Any) -> str | None:
         return "bool"
     family = "float" if types.is_floating(type) else "uint" if types.is_unsigned_integer(type) else "int"
     return f"{family}{type.bit_width}"
+
+
+def width_of(type: Any) -> int:
+    """The bytes of one value, or 0 if that varies."""
+    varies = dtype_of(type) in ("bytes", None) and not pa.types.is_fixed_size_binary(type)
+    return 0 if varies else -(-int(type.bit_width) // 8)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -21,6 +22,7 @@ from headrace._sources.parquet.remote import RemoteRanges
 from headrace._sources.parquet.selection import Pace, Selection, select_leaves
 from headrace._sources.parquet.table import Form, Table, native_batch
 from headrace._storage.files import LocalFile
+from headrace._storage.store import requests
 
 _MOST_SAMPLE_ROWS = 4096
 # For each column. Without a buffer, pyarrow reads its whole part of the row group at once; what passes through one is
@@ -50,8 +52,9 @@ class Sample:
         if self.rows:
             selection = select_leaves(self.footer.schema, None) if every_column else self.reader.selection(self.footer)
             constants = self.reader.constants(self.split, self.footer, every_column=every_column)
-            group, pace = self.footer.groups[0], Pace(self.rows, sampling=True)
-            tables = self.reader.tables(self.split, self.footer, group, selection, constants, pace)
+            group = self.footer.groups[0]
+            source = self.reader.open(self.split, self.footer, group, selection, budget=0)
+            tables = self.reader.tables(self.split, self.footer, group, selection, source, constants, Pace(self.rows))
             with suppress(_Damage), closing(tables):
                 return next(tables)
         return None
@@ -102,9 +105,25 @@ class Reader:
     def read(self, split: int, start: int, *, alone: bool) -> Iterator[Chunk]:
         """The row group whose extent begins at `start`, and `alone` if no other is read in turns with it.
 
-        Damage costs the rest of it.
+        Damage costs the rest of it. A remote one is requested now, and decoded when it is iterated.
         """
+        open_group: Callable[[], tuple[Footer, Any]] = partial(self._open_group, split, start)
+        if self._shelf.files[split].remote:
+            open_group = requests.start(open_group).result
+        return self._chunks(split, start, open_group, alone)
+
+    def _open_group(self, split: int, start: int) -> tuple[Footer, Any]:
         footer = self.footers.of(split)
+        if not footer.groups:
+            return footer, None
+        return footer, self.open(split, footer, footer.group_at(start), self.selection(footer), budget=_REMOTE_BYTES)
+
+    def _chunks(
+        self, split: int, start: int, open_group: Callable[[], tuple[Footer, Any]], alone: bool
+    ) -> Iterator[Chunk]:
+        began = perf_counter()
+        footer, source = open_group()
+        charge("storage", perf_counter() - began)
         if footer.problem is not None:
             yield self._pass_over(split, 0, footer.problem, 1)
         if not footer.groups:
@@ -113,7 +132,7 @@ class Reader:
         # Damage is passed over by whole chunks, and must cost the same rows however the file is read.
         pace = selection.pace(footer, group, alone=alone and not self._shelf.skip_damage)
         try:
-            for table in self.tables(split, footer, group, selection, self.constants(split, footer), pace):
+            for table in self.tables(split, footer, group, selection, source, self.constants(split, footer), pace):
                 done += len(table)
                 yield Chunk(table, left=1 - done / group.rows)
         except _Damage as damage:
@@ -141,11 +160,12 @@ class Reader:
         footer: Footer,
         group: RowGroup,
         selection: Selection,
+        source: Any,
         constants: dict[str, Any],
         pace: Pace,
     ) -> Generator[Table, None, None]:
         began, done, form, file = perf_counter(), 0, None, self._shelf.files[split]
-        with self._open(split, footer, group, selection, sampling=pace.sampling) as source:
+        with source:
             try:
                 reader = pq.ParquetFile(
                     source,
@@ -183,10 +203,11 @@ class Reader:
         if done < group.rows:
             raise _Damage("its columns end early")
 
-    def _open(self, split: int, footer: Footer, group: RowGroup, selection: Selection, *, sampling: bool) -> Any:
+    def open(self, split: int, footer: Footer, group: RowGroup, selection: Selection, *, budget: int) -> Any:
+        """What pyarrow reads a row group from. Of a remote one, about `budget` bytes are fetched at a time."""
         file = self._shelf.files[split]
         if isinstance(file, LocalFile):
             return pa.OSFile(os.fsencode(file.path))
         columns = footer.metadata.row_group(group.number)
         ranges = [chunk_range(columns.column(index)) for index in selection.leaves]
-        return RemoteRanges(file, ranges, 0 if sampling else _REMOTE_BYTES)
+        return RemoteRanges(file, ranges, budget)

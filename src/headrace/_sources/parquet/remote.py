@@ -54,10 +54,9 @@ class RemoteRanges(io.RawIOBase):
         self.error: BaseException | None = None  # from the store, which must not be taken for damage
         blocks = self._blocks = _blocks([(start, min(stop, file.size)) for start, stop in ranges if start >= 0], budget)
         firsts = [block for index, block in enumerate(blocks) if not (index and blocks[index - 1].goes_on)]
-        began = perf_counter()
         for block, data in zip(firsts, file.read_ranges([block.range for block in firsts]), strict=True):
             block.data = data
-        self._seconds = perf_counter() - began
+        self._seconds = 0.0
 
     def take_seconds(self) -> float:
         """The time spent waiting for the store since the last call."""

@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from headrace._sources.parquet.footer import Footer, RowGroup
-from headrace._sources.parquet.leaves import dtype_of, enclosing_names, leaves_of
+from headrace._sources.parquet.leaves import enclosing_names, leaves_of, width_of
 
 
 class Limit(NamedTuple):
@@ -33,7 +31,6 @@ class Pace(NamedTuple):
     first_rows: int
     limit: Limit = _CHUNK
     threads: bool = False  # decode the columns side by side
-    sampling: bool = False  # only the first chunk is wanted
 
     def rows_after(self, rows: int, size: int) -> int:
         """The length of the chunk that follows one of this many rows and bytes."""
@@ -88,10 +85,6 @@ def select_leaves(schema: Any, keys: Collection[str] | None) -> Selection:
     }
     chosen = {index: leaf for index, leaf in enumerate(leaves) if leaf.together in wanted}
     left_out = tuple(leaf.name for leaf in leaves if leaf.together not in wanted)
-    widths, listed = [_width(leaf.type) for leaf in chosen.values()], [bool(leaf.levels) for leaf in chosen.values()]
+    widths = [width_of(leaf.type) for leaf in chosen.values()]
+    listed = [bool(leaf.levels) for leaf in chosen.values()]
     return Selection(list(chosen), left_out, widths, listed)
-
-
-def _width(type: Any) -> int:
-    varies = dtype_of(type) in ("bytes", None) and not pa.types.is_fixed_size_binary(type)
-    return 0 if varies else -(-int(type.bit_width) // 8)
