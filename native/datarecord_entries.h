@@ -25,6 +25,15 @@ struct Entries {
     codes[size] = code;
     values[size++] = value;
   }
+
+  // The columns of a batch are larger than the nearer caches.
+  __attribute__((always_inline)) void prefetch() const {
+    const size_t ahead = size + 32;
+    for (const int64_t* column : {keys, ids, codes}) {
+      __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(column) + ahead * sizeof *column));
+    }
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(values) + ahead * sizeof *values));
+  }
 };
 
 using Codes = IdTable<int64_t>;
@@ -120,8 +129,10 @@ HR_VECTOR_TARGET __attribute__((noinline)) size_t add_fours(const uint8_t* first
       const auto slot = [&](int lane) { return kDirect ? table.direct_slot(id(lane)) : table.slot(id(lane)); };
       const Pairs known = load_pairs(slot(0), slot(1), slot(2), slot(3));
       const Pairs stored = kind == kBinary ? Pairs{load_four(at), {}} : load_pairs(at, at + 16, at + 32, at + 48);
-      const __m256i numbers = swap_bytes(stored.seconds);
-      unsigned kept = equal_lanes(swap_bytes(stored.firsts), known.firsts) & static_cast<unsigned>(left);
+      const __m256i ids = swap_bytes(stored.firsts), numbers = swap_bytes(stored.seconds);
+      // Keys are mixed before they are packed, so that mixing need not wait for the table.
+      const __m256i keys = (kind == kDiscrete ? mix_discretes(ids, numbers) : ids) & key_mask;
+      unsigned kept = equal_lanes(ids, known.firsts) & static_cast<unsigned>(left);
       if (unsigned others = kept & equal_lanes(known.seconds, asides); HR_UNLIKELY(others)) {
         for (kept ^= others; others; others &= others - 1) waiting[waiters++] = at + __builtin_ctz(others) * kEntry;
       }
@@ -129,12 +140,12 @@ HR_VECTOR_TARGET __attribute__((noinline)) size_t add_fours(const uint8_t* first
         kept &= _mm256_movemask_pd(_mm256_cmp_pd(__m256d(numbers), __m256d(numbers), _CMP_ORD_Q));
 
       const __m256i packing = load_four(&kPacking[kept]);
-      const __m256i ids = _mm256_permutevar8x32_epi32(known.firsts, packing);
       const __m256i values = _mm256_permutevar8x32_epi32(numbers, packing);
-      store_four(out.ids + out.size, ids);
+      store_four(out.ids + out.size, _mm256_permutevar8x32_epi32(ids, packing));
       store_four(out.codes + out.size, _mm256_permutevar8x32_epi32(known.seconds, packing));
-      store_four(out.keys + out.size, (kind == kDiscrete ? mix_discretes(ids, values) : ids) & key_mask);
+      store_four(out.keys + out.size, _mm256_permutevar8x32_epi32(keys, packing));
       _mm_storeu_ps(out.values + out.size, kind == kContinuous ? _mm256_cvtpd_ps(__m256d(values)) : _mm_set1_ps(1));
+      out.prefetch();
       out.size += static_cast<size_t>(__builtin_popcountll(kept));
     }
     for (size_t i = 0; i < waiters; ++i) set_aside(waiting[i]);
@@ -147,6 +158,7 @@ HR_VECTOR_TARGET __attribute__((noinline)) size_t add_fours(const uint8_t* first
 template <Kind kind, class SetAside>
 size_t add_numbers(VectorOps, const uint8_t* first, size_t count, const Codes& codes, int64_t aside, const Entries& out,
                    SetAside set_aside) {
+  if (count < 3) return add_numbers<kind>(PortableOps{}, first, count, codes, aside, out, set_aside);
   return codes.reader().direct ? avx2::add_fours<kind, true>(first, count, codes, aside, out, set_aside)
                                : avx2::add_fours<kind, false>(first, count, codes, aside, out, set_aside);
 }

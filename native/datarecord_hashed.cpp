@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <unordered_set>
 
-#include "datarecord_entries.h"
+#include "datarecord_pattern.h"
 
 namespace headrace::datarecord {
 
@@ -44,6 +44,9 @@ class HashedRun {
     std::fill_n(result_.labels.room(rows_ * labels), rows_ * labels, options_.default_label);
     std::fill_n(result_.weights.room(rows_ * weights), rows_ * weights, 0.f);
     offsets[0] = 0;
+    size_t first_bytes = 0;
+    for (size_t row = 0; row < std::min(rows_, kSampleRows); ++row) first_bytes += records[row].size();
+    reserve(std::min(first_bytes / entry_size(kContinuous), size_t{1} << 16));
     for (size_t row = 0; row < rows_; row_ = ++row) {
       prefetch_ahead(records, row, rows_);
       bad_name_ = false;
@@ -56,7 +59,9 @@ class HashedRun {
       }
       offsets[row + 1] = static_cast<int64_t>(out_.size);
       // Size the columns from the first rows, rather than by doubling and copying all the way.
-      if (row == 31) reserve(std::min<size_t>(out_.size * (rows_ - 32) / 32 * 9 / 8, size_t{8} << 20));
+      if (row + 1 == kSampleRows) {
+        reserve(std::min<size_t>(out_.size * (rows_ - kSampleRows) / kSampleRows * 9 / 8, size_t{8} << 20));
+      }
     }
     result_.offsets.advance(rows_ + 1);
     result_.labels.advance(rows_ * labels);
@@ -66,6 +71,8 @@ class HashedRun {
   }
 
  private:
+  static constexpr size_t kSampleRows = 32;
+
   template <class Visit>
   void for_each_column(Visit visit) {
     visit(result_.keys, out_.keys);
@@ -96,9 +103,9 @@ class HashedRun {
       const size_t first = out_.size;
       bool sound = true;
       switch (kind) {
-        case kBinary: numbers<kBinary>(count, input); break;
-        case kContinuous: numbers<kContinuous>(count, input); break;
-        case kDiscrete: numbers<kDiscrete>(count, input); break;
+        case kBinary: numbers(binary_, count, input); break;
+        case kContinuous: numbers(continuous_, count, input); break;
+        case kDiscrete: numbers(discrete_, count, input); break;
         default: sound = strings(count, input);
       }
       mark_kinds(first, kind);
@@ -120,9 +127,8 @@ class HashedRun {
   }
 
   template <Kind kind>
-  void numbers(size_t count, View& input) {
-    out_.size = add_numbers<kind>(Ops{}, input.begin, count, decoder_.codes_, decoder_.target_code_, out_,
-                                  [&](const uint8_t* entry) { set_target<kind>(entry); });
+  void numbers(Pattern<kind>& pattern, size_t count, View& input) {
+    out_.size = pattern.add(Ops{}, input.begin, count, out_, [&](const uint8_t* entry) { set_target<kind>(entry); });
     input.begin += count * entry_size(kind);
   }
 
@@ -186,6 +192,9 @@ class HashedRun {
   const size_t rows_;
   size_t row_ = 0;
   Entries out_;
+  Pattern<kBinary> binary_{decoder_.codes_, decoder_.target_code_};
+  Pattern<kContinuous> continuous_{decoder_.codes_, decoder_.target_code_};
+  Pattern<kDiscrete> discrete_{decoder_.codes_, decoder_.target_code_};
   int8_t* kinds_ = nullptr;
   size_t capacity_ = 0;
   bool bad_name_ = false;

@@ -185,11 +185,15 @@ inline Fault fault_of(Verdict verdict, size_t row) {
   return {verdict == Verdict::kTooDeep ? FaultKind::kTooDeep : FaultKind::kMalformed, row};
 }
 
-// A shuffled window's records lie all over memory.
-inline void prefetch_ahead(const View* records, size_t row, size_t count) {
+// A shuffled window's records lie all over memory. Unless this is inlined, GCC finds it without effect and drops it.
+__attribute__((always_inline)) inline void prefetch_ahead(const View* records, size_t row, size_t count) {
   constexpr size_t kRows = 3, kBytes = 1024;
   if (row + kRows >= count) return;
   const View record = records[row + kRows];
+  // The processor foresees long records that come in order, and then a burst of prefetches only holds it up.
+  const uintptr_t gap =
+      reinterpret_cast<uintptr_t>(record.begin) - reinterpret_cast<uintptr_t>(records[row + kRows - 1].end);
+  if (record.size() > kBytes && gap < 64) return;
   const size_t size = std::min(record.size(), kBytes);
   for (size_t line = 0; line < size; line += 64) __builtin_prefetch(record.begin + line);
   __builtin_prefetch(record.begin + size);

@@ -142,6 +142,15 @@ void check_hashed(bool mix_sparse_names, const std::vector<View>& records, const
   if (!refused.empty()) return;
   CHECK(hashed.offsets.size() == records.size() + 1 && hashed.labels.size() == 2 * records.size());
   CHECK(static_cast<size_t>(hashed.offsets.back()) == hashed.keys.size() && hashed.keys.size() == hashed.values.size());
+
+  // A record's second coming takes the quick way for repeated ids.
+  for (const View record : records) {
+    const View twice[] = {record, record};
+    const Hashed both = HashedDecoder(options).decode(twice, 2, true);
+    const size_t half = both.keys.size() / 2;
+    CHECK(both.faults.empty() && both.offsets[1] * 2 == both.offsets[2]);
+    CHECK(std::equal(both.keys.data(), both.keys.data() + half, both.keys.data() + half));
+  }
 }
 
 // Of the kinds that one list describes.

@@ -64,15 +64,35 @@ def as_float32(numbers):
         return np.array(numbers, np.float64).astype(np.float32)
 
 
+def repeating_fields(rng, ids):
+    """Rows that list the same ids in the same order, but for a rare change that may last."""
+    orders = [rng.sample(ids[:70], min(rng.choice([1, 4, 6, 13, 69]), len(ids) - 1)) for _ in range(2)]
+    for _ in range(400):
+        order, change = rng.choice(orders), rng.randrange(100)
+        place, unused = rng.randrange(len(order)), next(id for id in ids if id not in order)
+        if change == 0:
+            order[place] = unused
+        elif change == 1:
+            order.insert(rng.randrange(len(order)), order.pop(place))
+        row = {kind: {} for kind in ("binary", "string", "sparse_binary", "sparse_continuous")}
+        row["continuous"] = {id: rng.gauss(0, 9) for id in orders[0]}
+        row["discrete"] = {id: signed(rng.getrandbits(64)) for id in orders[1][: -1 if change == 2 else None]}
+        if change == 3:
+            row["continuous"][rng.choice(orders[0])] = math.nan
+        yield row
+
+
+@pytest.mark.parametrize("repeating", [False, True])
 @pytest.mark.parametrize("seed", range(12))
-def test_against_the_model(seed):
+def test_against_the_model(seed, repeating):
     rng = random.Random(seed)
     count, shift = rng.choice([6, 40, 300, 5000]), rng.choice([None, None, 0, 51])
     ids = [signed(rng.getrandbits(64) if shift is None else index << shift) for index in range(count)]
     rng.shuffle(ids)
     labels, weights, mode, bits = ids[:2], ids[2:4], seed % 2, rng.choice([None, 1, 22, 31, 32, 63])
     keep = {id: rng.choice([0, 7, -(2**63), 1 - 2**63, id]) for id in ids[4:] if rng.random() < 0.8}
-    rows = [random_fields(rng, rng.choice([ids, ids[:70]])) for _ in range(40)]
+    varied = (random_fields(rng, rng.choice([ids, ids[:70]])) for _ in range(40))
+    rows = list(repeating_fields(rng, ids) if repeating else varied)
     batch = hr.decode([record(**row) for row in rows], hr.Hashed(keep, labels, weights, bits, mode, default_label=-3))
 
     for index, row in enumerate(rows):
@@ -90,7 +110,9 @@ def test_against_the_model(seed):
 
 
 def test_without_vector_instructions():
-    script = "import runpy, sys; list(map(runpy.run_path(sys.argv[1])['test_against_the_model'], range(4)))"
+    script = (
+        "import runpy, sys; list(map(runpy.run_path(sys.argv[1])['test_against_the_model'], range(4), [0, 0, 0, 1]))"
+    )
     environment = os.environ | {"HEADRACE_PORTABLE": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", script, __file__], env=environment, check=True)
 
