@@ -107,6 +107,16 @@ def test_a_shard_spec_needs_every_shard(tree):
         tree.files("train@99999999999")
 
 
+def test_shards_in_a_folder_whose_name_looks_like_a_glob(tree):
+    shards = [f"run[1]/train-0000{index}-of-00002" for index in range(2)]
+    tree.add(shards[0])
+    with pytest.raises(FileNotFoundError, match="1 of 2 shards are missing"):
+        tree.files("run[1]/train@2")
+    tree.add(shards[1])
+    assert tree.files("run[1]/train@2") == shards
+    assert tree.files("run[2]/train@2", allow_empty=True) == []
+
+
 def test_several_families_in_a_folder_are_named_once(tree):
     tree.add("train-00000-of-00002", "train-00001-of-00002", "test.tfrecord-00000-of-00001")
     with pytest.warns(UserWarning, match=r"2 families .*'test.tfrecord' \(1\), 'train' \(2\)") as caught:
@@ -189,6 +199,17 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "top/dangling").symlink_to(tmp_path / "gone")
     with pytest.raises(FileNotFoundError, match="dangling"):
         hr.dataset(tmp_path / "top")
+
+
+@pytest.mark.parametrize("path", ["", "*", "*/part-*"])
+def test_a_folder_that_a_link_brings_in_twice_is_named(tmp_path, path):
+    write_ids(tmp_path / "v3", [1])
+    (tmp_path / "latest").symlink_to("v3")
+    with pytest.warns(UserWarning, match="latest and .*v3 are the same folder") as caught:
+        assert len(hr.dataset(tmp_path / path).files) == 2
+    assert [warning.filename for warning in caught] == [__file__]
+    with warnings.catch_warnings(action="error"):
+        assert len(hr.dataset(tmp_path / path, pattern="latest").files) == 1
 
 
 def test_two_dots_after_a_link_mean_what_they_do_to_the_system(tmp_path):

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import stat
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from headrace._storage.files import File, LocalFile
 from headrace._storage.locate import Locator, Place
 from headrace._storage.names import (
     absolute,
+    first_shard,
     is_side_file,
     is_wanted,
     matches_glob,
@@ -67,8 +69,25 @@ def list_files(
             raise NoFilesError(f"{name}: no data files{matching}. Check the path, or pass allow_empty=True.")
         if is_folder:
             warn_of_families(name, [file.path for file in found])
+        if store is None:
+            _warn_of_aliases(name, found)
         files += found
     return files
+
+
+def _warn_of_aliases(given: str, files: list[File]) -> None:
+    """Warns if a link, such as `latest` beside `v3`, brings in a folder's files a second time."""
+    places = [os.path.split(file.path) for file in files]
+    real = {folder: os.path.realpath(folder) for folder in {folder for folder, _ in places}}
+    first_met: dict[tuple[str, str], str] = {}
+    for folder, name in places:
+        if (first := first_met.setdefault((real[folder], name), folder)) != folder:
+            warnings.warn(
+                f"{given}: {first} and {folder} are the same folder, so its records will be read twice. "
+                "Choose one with pattern= or a glob.",
+                stacklevel=4,
+            )
+            return
 
 
 def existing(folder: Any, filesystem: Any = None) -> list[str]:
@@ -87,7 +106,9 @@ def _expand_local(given: str, matcher: re.Pattern[str] | None) -> tuple[list[Fil
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         if glob.has_magic(given):
-            return _expand_glob(os.path.expanduser(given), matcher), False
+            found = _expand_glob(os.path.expanduser(given), matcher)
+            if found or not ((shard := first_shard(path)) and os.path.exists(shard)):  # real names do hold brackets
+                return found, False
         if shards := shard_paths(path):
             if absent := [shard for shard in shards if not os.path.exists(shard)]:
                 raise missing_shards(given, absent, len(shards)) from None

@@ -51,7 +51,16 @@ def shard_paths(path: str) -> list[str] | None:
         return None
     if (count := int(spec["count"])) > _MOST_SHARDS:
         raise UsageError(f"A name@N path stands for at most {_MOST_SHARDS:,} shards, not {count:,}.")
-    return [f"{spec['stem']}-{index:05d}-of-{count:05d}{spec['suffix'] or ''}" for index in range(count)]
+    return [_shard_path(spec, index) for index in range(count)]
+
+
+def first_shard(path: str) -> str | None:
+    spec = _SHARD_SPEC.fullmatch(path)
+    return None if spec is None else _shard_path(spec, 0)
+
+
+def _shard_path(spec: re.Match[str], index: int) -> str:
+    return f"{spec['stem']}-{index:05d}-of-{int(spec['count']):05d}{spec['suffix'] or ''}"
 
 
 def missing_shards(given: str, absent: list[str], count: int) -> NoFilesError:

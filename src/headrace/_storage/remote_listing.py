@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from headrace._errors import NoFilesError
 from headrace._storage.files import File
-from headrace._storage.names import is_wanted, matches_glob, missing_shards, shard_paths
+from headrace._storage.names import first_shard, is_wanted, matches_glob, missing_shards, shard_paths
 from headrace._storage.remote import RemoteFile
 from headrace._storage.store import Listing, Stamp, Store, requests
 
@@ -30,7 +30,9 @@ def expand_remote(store: Store, key: str, matcher: re.Pattern[str] | None) -> tu
         parts = root.split("/") + ["*"] * path.endswith("/")  # a last slash asks for folders
         fixed = next(index for index, part in enumerate(parts) if glob.has_magic(part))
         root = "/".join(parts[:fixed]) or "/" * path.startswith("/")
-        return _files(store, _wanted(root, _glob(store, root, parts[fixed:]), matcher)), False
+        found = _wanted(root, _glob(store, root, parts[fixed:]), matcher)
+        if found or not ("[" in path and (shard := first_shard(path)) and _stat(store, shard + query)):
+            return _files(store, found), False
     if shards := shard_paths(path):
         stamps = requests.map(lambda shard: _stat(store, shard + query), shards)
         if absent := [store.name(shard) for shard, stamp in zip(shards, stamps, strict=True) if stamp is None]:
