@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 from headrace._columns import rows_in
 from headrace._data import Data
-from headrace._errors import check_choice, check_count
+from headrace._errors import SchemaError, check_choice
 from headrace._features.infer import Features, check_features
 from headrace._features.specs import Raw
 from headrace._order.counts import Counts
-from headrace._runtime.load import Share, load
+from headrace._runtime.load import checked_share, load
 from headrace._runtime.scan import scan
 from headrace._sources.detect import FORMATS
 from headrace._sources.files import FileSource
 from headrace._storage.compression import COMPRESSIONS
 from headrace._storage.listing import list_files, path_list
 from headrace._storage.retry import DEFAULT_RETRY, Retry
-from headrace._types import Columns
+from headrace._types import Column, Columns
 
 
 class Dataset(Data):
@@ -61,7 +62,7 @@ class Dataset(Data):
                 for row in range(rows_in(columns))
             )
         for columns in batches:
-            for values in zip(*(column.tolist() for column in columns.values()), strict=True):
+            for values in zip(*starmap(_python_values, columns.items()), strict=True):
                 yield dict(zip(columns, values, strict=True))
 
     def load(
@@ -85,8 +86,7 @@ class Dataset(Data):
             threads: By default the CPUs that this process may use.
             progress: Show a progress bar.
         """
-        rank, world_size = check_count("rank", rank, 0), check_count("world_size", world_size, 1)
-        return load(self._source, self._counts[0], Share(rank, world_size, partition, threads, progress), to)
+        return load(self._source, self._counts[0], checked_share(rank, world_size, partition, threads, progress), to)
 
     def _as_stored(self) -> "Dataset":
         return Dataset(self._source.as_stored(), self._counts[0])
@@ -94,6 +94,17 @@ class Dataset(Data):
     def __repr__(self) -> str:
         files = self._source.shelf.files
         return f"<headrace.Dataset of {len(files):,} files, {sum(file.size for file in files):,} bytes>"
+
+
+def _python_values(name: str, column: Column) -> Any:
+    try:
+        return column.tolist()
+    except (OverflowError, ValueError) as error:  # such as a date after the year 9999
+        raise SchemaError(
+            f"Column {name!r} holds a value that Python's own types cannot ({error}). Give the column a spec in "
+            'features=, leave it out, or read it with to="arrow".',
+            feature=name,
+        ) from None
 
 
 def dataset(

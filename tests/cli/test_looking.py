@@ -85,6 +85,11 @@ def test_files_without_records_are_no_error(command, tmp_path, format):
     assert command.json("convert", tmp_path, tmp_path / "copy.parquet")["records"] == 0
 
 
+def test_inspect_gives_the_features_of_parquet_without_rows(command, tmp_path):
+    hr.write(tmp_path / "t.parquet", {"id": np.zeros(0, "int32")})
+    assert command.json("inspect", tmp_path)["specs"] == {"id": repr(hr.Fixed("int32"))}
+
+
 def test_head_prints_the_first_records(command, clicks):
     lines = command.words("head", clicks, "-n", 2, "-f", "id", "-f", "tags")
     assert lines == ["Record 0", "id 0", "tags [b'ab']", "", "Record 1", "id 1", "tags [b'ab', b'ab']"]

@@ -213,3 +213,12 @@ def test_not_a_time_stands_for_nulls_and_padding(column):
 def test_advice_differs_from_what_was_declared(column, values, type, spec, advice):
     with pytest.raises(hr.SchemaError, match=advice):
         column(values, spec, type)
+
+
+@pytest.mark.parametrize("type", [pa.date32(), pa.timestamp("s"), pa.list_(pa.date32())])
+def test_a_time_outside_pythons_range_names_its_column(tmp_path, type):
+    far = 2**40 if pa.types.is_timestamp(type) else 2**30
+    path = write_table(tmp_path / "t", {"id": [1], "when": pa.array([[far] if type.num_fields else far], type)})
+    with pytest.raises(hr.SchemaError, match=r"Column 'when' holds a value .*features="):
+        list(hr.dataset(path).rows())
+    assert list(hr.dataset(path, ["id"]).rows()) == [{"id": 1}]

@@ -108,3 +108,9 @@ def test_slices_of_arrays_of_several_dimensions_keep_their_values(tmp_path, shap
             for batch in hr.Loader(hr.dataset(paths), 70, to=to, **options):
                 found = lists(batch) if to == "numpy" else batch.to_pydict()
                 assert found["grid"] == [each[0] for each in found["steps"]] == grid[found["id"]].tolist()
+
+
+def test_a_run_end_encoded_column_is_refused_by_name(tmp_path):
+    with pytest.raises(hr.SchemaError, match="'runs' is run-end encoded"):
+        hr.write(tmp_path / "t.parquet", pa.table({"runs": pa.RunEndEncodedArray.from_arrays([2, 3], [7, 8])}))
+    assert not list(tmp_path.iterdir())

@@ -75,8 +75,9 @@ def _describe(name: str, seen: Seen, survey: Survey, steps: bool, spec: Spec | N
 
 def _infer(source: FileSource, splits: list[int], survey: Survey) -> tuple[dict[str, Spec], str | None]:
     """The specs, or why there are none."""
+    has_schema = {source.shelf.encodings[split].format for split in splits} == {"parquet"}
     try:
-        return specs_from(source, splits, survey) if survey.records else {}, None
+        return specs_from(source, splits, survey) if survey.records or has_schema else {}, None
     except SchemaError as error:
         return {}, str(error)
 

@@ -24,17 +24,17 @@ class Share(NamedTuple):
     threads: int | None
     progress: bool
 
-    def check(self) -> None:
-        check_choice("partition", self.partition, ("bytes", "records", "files"))
-        if check_count("rank", self.rank, 0) >= check_count("world_size", self.world_size, 1):
-            raise UsageError(f"rank must be below world_size, which is {self.world_size}, not {self.rank}.")
-        if self.threads is not None:
-            check_count("threads", self.threads, 1)
+
+def checked_share(rank: int, world_size: int, partition: str, threads: int | None, progress: bool) -> Share:
+    rank, world_size = check_count("rank", rank, 0), check_count("world_size", world_size, 1)
+    check_choice("partition", partition, ("bytes", "records", "files"))
+    if rank >= world_size:
+        raise UsageError(f"rank must be below world_size, which is {world_size}, not {rank}.")
+    return Share(rank, world_size, partition, None if threads is None else check_count("threads", threads, 1), progress)
 
 
 def pile_up(source: FileSource, counts: Counts, share: Share) -> dict[str, Any]:
     """A pile for each column, before the source's finisher. An empty share has them too."""
-    share.check()
     rank, world, partition, threads, progress = share
     piles: dict[str, Any] = {}
     parts = scan(source, rank=rank, world=world, partition=partition, threads=threads, counts=counts, bulk=True)

@@ -109,6 +109,8 @@ class ParquetEncoder(Encoder):
     def _widened(self, name: str, old: Any, column: Any) -> Any:
         if any(getattr(each, "list_size", None) == 0 for each in _types_in(column.type)):
             raise refusal(name, "has a dimension of size 0, which pyarrow cannot read back. Give it as empty lists.")
+        if any(map(pa.types.is_run_end_encoded, _types_in(column.type))):
+            raise refusal(name, "is run-end encoded. Decode it first, with pyarrow.compute.run_end_decode.")
         wider = column.type if old is None else common_type(old, column.type)
         if wider is None:
             raise refusal(name, f"is {column.type} here, but was {old} before. Give it one type throughout.")

@@ -16,7 +16,7 @@ from headrace._features.specs import Buffer, Concat, Fixed, VarLen, stored_key
 from headrace._features.survey import Seen
 from headrace._features.tensor import Tensor
 from headrace._features.tensorflow import FeatureOrList
-from headrace._runtime.load import Share, pile_up
+from headrace._runtime.load import Share, checked_share, pile_up
 from headrace._runtime.piles import ArrayPile
 from headrace.recipes._tfx_schema import read_schema
 
@@ -163,9 +163,7 @@ def plan_table(
     progress: bool = False,
     **options: Any,
 ) -> PlannedTable:
-    rank, world_size = check_count("rank", rank, 0), check_count("world_size", world_size, 1)
-    share = Share(rank, world_size, partition, threads, progress)
-    share.check()
+    share = checked_share(rank, world_size, partition, threads, progress)
     check_choice("to", to, ("numpy", "torch", "jax"))
     converter(to)
     id_names, feature_names, label_names = _names("ids", ids), _names("features", features), _names("labels", labels)
