@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from headrace._adapters.tree import map_arrays
-from headrace._columns import Ragged
+from headrace._columns import Ragged, frameworks
 from headrace._errors import SchemaError, UsageError
 from headrace._features.dtypes import convert
 
@@ -40,7 +40,7 @@ class _Placer:
         if not isinstance(array, np.ndarray):
             if isinstance(array, jax.Array):
                 return array
-            array = _from_tensor(array)
+            array = frameworks.on_host(array)
         array = array.view(np.int64) if array.dtype.kind in "mM" else array
         if self._wide or array.dtype.kind not in "iu" or array.dtype.itemsize < 8:
             return array
@@ -75,10 +75,3 @@ class _Placer:
             raise UsageError(f"Column {name!r} is ragged, so it cannot take this sharding. Declare it as hr.Padded.")
         everywhere = jax.sharding.NamedSharding(self._device.mesh, jax.sharding.PartitionSpec())
         return jax.device_put(self._narrow(array, name), everywhere)
-
-
-def _from_tensor(tensor: Any) -> Any:
-    torch = sys.modules["torch"]
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy(force=True).view(jax.numpy.bfloat16)
-    return tensor.numpy(force=True)

@@ -15,7 +15,14 @@ def holds_integers(array: Any) -> bool:
 
 
 def on_host(array: Any) -> Any:
-    return array.cpu().numpy() if is_torch(array) else np.asarray(array)
+    if not is_torch(array):
+        return np.asarray(array)
+    torch = sys.modules["torch"]
+    if array.dtype != torch.bfloat16:
+        return array.numpy(force=True)
+    import ml_dtypes
+
+    return array.detach().view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
 
 
 def like(array: Any, example: Any) -> Any:

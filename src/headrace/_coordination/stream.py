@@ -11,13 +11,12 @@ from headrace._coordination.worker import Worker
 from headrace._errors import HeadraceError
 from headrace._order.windows import Course, Window
 from headrace._runtime.callbacks import Callback
-from headrace._runtime.rows import Batches, Pools, Routes, Rows
+from headrace._runtime.rows import EMPTY_RANDOM_LAPS, Batches, Pools, Routes, Rows
 from headrace._runtime.threads import Ahead, Pool
 from headrace._tally import Tally
 
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
 _MOST_EMPTY_FILES = 1024  # that a worker holds while it tries to fill one batch
-_EMPTY_RANDOM_PASSES = 64  # a pass may be empty by chance when records are sampled
 
 
 class _Windows(Ahead[Window]):
@@ -133,7 +132,7 @@ class ClaimedStream:
         options, files = self._course.options, len(self._course.source.splits().weights)
         # Twice, since a file's first claim may have found it nearly all delivered.
         random = options.keep_rate < 1 or (self._predicate is not None and self._predicate.takes_rng)
-        passes = _EMPTY_RANDOM_PASSES if random else 2
+        passes = EMPTY_RANDOM_LAPS if random else 2
         if options.repeat and len(self._barren) == files and min(self._barren.values(), default=passes) >= passes:
             raise HeadraceError(
                 "This worker got no record from a whole pass over the files, so repeating would never give a batch. "

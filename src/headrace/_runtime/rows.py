@@ -23,7 +23,7 @@ from headrace._tally import Tally
 from headrace._types import Columns, Ints
 
 _UNIT_BATCHES = 1024
-_EMPTY_RANDOM_LAPS = 64  # a lap may be empty by chance when records or files are sampled, or shared out at random
+EMPTY_RANDOM_LAPS = 64  # a lap may be empty by chance when records or files are sampled, or shared out at random
 
 Routes = tuple[Route, ...]
 
@@ -186,7 +186,7 @@ class Rows:
             sampled = min(options.keep_rate, options.file_keep_rate) < 1
             drawn = self._predicate is not None and self._predicate.takes_rng
             dealt = self._course.world > 1 and options.shuffle.files and options.partition != "files"
-            if self._empty_laps >= (_EMPTY_RANDOM_LAPS if sampled or drawn or dealt else 1):
+            if self._empty_laps >= (EMPTY_RANDOM_LAPS if sampled or drawn or dealt else 1):
                 raise HeadraceError(
                     f"Rank {self._course.rank} got no record from a whole pass over its data, so repeating would "
                     "never give a batch. Check the files, the filter and the keep rates, and that each dataset has "

@@ -10,7 +10,7 @@ import numpy as np
 from headrace._columns import Bytes, Ragged, frameworks, offsets_of
 from headrace._columns.ragged import spread_over
 from headrace._errors import SchemaError
-from headrace._features.dtypes import convert, numpy_dtype
+from headrace._features.dtypes import convert
 from headrace._types import Array, Column
 from headrace._writing.encoder import Batch, refusal
 
@@ -95,9 +95,7 @@ def _plain(name: str, value: Any) -> Any:
 
 def _to_numpy(name: str, array: Any) -> Array:
     if frameworks.is_torch(array):
-        torch, array = sys.modules["torch"], array.detach().cpu()
-        half = array.dtype == torch.bfloat16
-        array = array.view(torch.int16).numpy().view(numpy_dtype("bfloat16")) if half else array.numpy()
+        array = frameworks.on_host(array)
     if type(array).__module__.startswith("numpy.ma") and np.any(getattr(array, "mask", False)):
         raise refusal(name, "has masked values. Fill them, or give a list with None for a missing value.")
     if not hasattr(array, "__array__") and not isinstance(array, list | tuple):
