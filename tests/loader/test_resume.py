@@ -4,6 +4,7 @@ import shutil
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.guarantees import CHECKS, steps_of, stored
 from support.scripts import evaluate
@@ -204,3 +205,18 @@ def test_a_state_survives_torch_save_with_weights_only(data):
     torch.save(loader.state_dict(), file)
     file.seek(0)
     assert ids_of(resumed(torch.load(file, weights_only=True), data, 4)) == list(range(8, 63))
+
+
+@pytest.mark.parametrize("batch_size", [None, 4])
+def test_a_transform_over_thousands_of_small_batches(tmp_path, batch_size):
+    hr.write(tmp_path / "ids.tfrecord", {"id": np.arange(10_000)})
+
+    def loader():
+        return hr.Loader(hr.dataset(tmp_path), batch_size, transform=lambda batch: np.ravel(batch["id"]).tolist())
+
+    first, second = loader(), loader()
+    batches = iter(first)
+    seen = [id for _ in range(1020) for id in next(batches)]
+    second.load_state_dict(first.state_dict())
+    assert seen + [id for batch in second for id in batch] == list(range(10_000))
+    assert seen + [id for batch in batches for id in batch] == list(range(10_000))

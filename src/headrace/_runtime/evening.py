@@ -1,6 +1,7 @@
 """Gives every rank the same number of steps."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -51,9 +52,21 @@ def full_batches(stream: Stream, batch_size: int, drop_last: bool, tally: Tally)
             yield group
 
 
+@dataclass(frozen=True)
+class _Later:
+    """The `routes_after` of a group's later batches. These never nest, since a group may be split a thousand times."""
+
+    after: Callable[[int], Routes]
+    passed: int
+
+    def __call__(self, count: int, /) -> Routes:
+        return self.after(self.passed + count)
+
+
 def split(group: Batches, count: int) -> tuple[Batches, Batches]:
     batches, size, after = group
-    return Batches(batches[:count], size, after), Batches(batches[count:], size, lambda more: after(count + more))
+    whole, passed = (after.after, after.passed) if isinstance(after, _Later) else (after, 0)
+    return Batches(batches[:count], size, after), Batches(batches[count:], size, _Later(whole, passed + count))
 
 
 def agreed(
