@@ -192,3 +192,10 @@ def test_a_label_or_weight_of_the_wrong_kind_warns(tmp_path, role, value):
     hr.write(tmp_path / "data.block", [{"y": value}])
     with pytest.warns(UserWarning, match="'y' is stored as (discrete|binary), not"):
         assert hr.dataset(tmp_path, hr.Hashed([], **{role: ["y"]})).load()[role].tolist() == [[0]]
+
+
+@pytest.mark.parametrize("role", ["keep", "labels"])
+def test_a_name_with_a_kind_warns(tmp_path, role):
+    hr.write(tmp_path / "data.block", [{"y": 1.5}])
+    with pytest.warns(UserWarning, match="'y/continuous' matches nothing. Name it 'y'"):
+        hr.dataset(tmp_path, hr.Hashed(**{"keep": [], role: ["y/continuous"]})).load()

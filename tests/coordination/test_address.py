@@ -22,8 +22,14 @@ def test_parts(url, parts):
     assert parse_address(url)[2:] == parts
 
 
-def test_a_bare_file_name_is_in_the_current_folder():
-    assert parse_address("sqlite:///job.db").path == os.path.join(os.getcwd(), "job.db")
+@pytest.mark.parametrize("path", ["job.db", "./job.db", "./runs/job.db", "../job.db"])
+def test_a_bare_name_or_dots_start_from_the_current_folder(path):
+    assert parse_address(f"sqlite:///{path}").path == os.path.abspath(path)
+
+
+def test_a_job_that_was_left_below_the_root_is_still_found(tmp_path):
+    (tmp_path / "job.db").touch()
+    assert os.path.samefile(parse_address(f"sqlite:///.{tmp_path}/job.db").path, tmp_path / "job.db")
 
 
 @pytest.mark.parametrize(

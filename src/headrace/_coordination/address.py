@@ -29,10 +29,16 @@ def parse_address(url: str) -> Address:
     if match is None or not match["path"].strip("/") or not _hosts_fit(match["scheme"], match["hosts"]):
         raise UsageError(f'A coordinator\'s URL is "sqlite:///path/job.db" or "zk://host:port/path", not {url!r}.')
     path = unquote(match["path"]).strip("/")
-    # SQLAlchemy has taught everyone that sqlite:///job.db is in the current folder.
-    is_bare = match["scheme"] == "sqlite" and match["path"].count("/") == 1
+    is_relative = match["scheme"] == "sqlite" and _is_relative(match["path"])
     seconds = {name: _seconds(url, name, text) for name, text in parse_qsl(match["query"], keep_blank_values=True)}
-    return Address(url, match["scheme"], match["hosts"], os.path.abspath(path) if is_bare else f"/{path}", **seconds)
+    path = os.path.abspath(path) if is_relative else f"/{path}"
+    return Address(url, match["scheme"], match["hosts"], path, **seconds)
+
+
+def _is_relative(path: str) -> bool:
+    """SQLAlchemy has taught everyone that sqlite:///job.db and sqlite:///./job.db are in the current folder."""
+    # An earlier release read the dots from the root, and a job that it left there must go on.
+    return path.count("/") == 1 or (path.startswith(("/./", "/../")) and not os.path.exists(unquote(path)))
 
 
 def _hosts_fit(scheme: str, hosts: str) -> bool:

@@ -15,7 +15,7 @@ from headrace._errors import UsageError, check_choice, check_count
 from headrace._features.base import DrawKeys, Whole
 from headrace._features.datarecord import NESTING, bad_records
 from headrace._features.datarecord_infer import stored_kinds
-from headrace._features.feature_ids import check_int64, id_of
+from headrace._features.feature_ids import Key, check_int64, id_of
 from headrace._native import datarecord as kernel
 from headrace._types import Columns, Ints
 
@@ -65,8 +65,15 @@ class Hashed(Whole):
         return _Decoder(self)
 
     def _check(self, sample: _native.Records) -> None:
-        """As in twml, a label or weight of another kind counts as missing, which would otherwise go unnoticed."""
-        found = stored_kinds(sample) if self.labels or self.weights else {}
+        """Warns of what silently counts as missing: a name with a kind, or a label or weight of another kind."""
+        found = stored_kinds(sample)
+        for name in (*self.keep, *self.labels, *self.weights):
+            bare = Key.parse(name).feature if isinstance(name, str) and "/" in name else name
+            if bare != name and id_of(name) not in found and id_of(bare) in found:
+                warnings.warn(
+                    f"hr.Hashed takes a feature's name alone, so {name!r} matches nothing. Name it {bare!r}.",
+                    stacklevel=1,
+                )
         roles = ("Label", self.labels, ("binary", "continuous")), ("Weight", self.weights, ("continuous",))
         for role, features, usable in roles:
             for feature in features:

@@ -1,6 +1,8 @@
 """`hr.hourly_folders`."""
 
 import os
+import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import compress
 from typing import Any
@@ -14,6 +16,7 @@ from headrace._storage.store import requests
 from headrace._storage.urls import parse_url
 
 _HOUR = timedelta(hours=1)
+_DIGITS_ONLY = re.compile(r"^(\d{8})((?:\d\d){1,3})$")
 
 
 def hourly_folders(
@@ -75,9 +78,10 @@ def _hour(name: str, given: datetime | date | str, default_time: time) -> dateti
 
 
 def _parse(name: str, text: str) -> date:
-    for parse in (date.fromisoformat, datetime.fromisoformat):
-        try:
-            return parse(text)
-        except ValueError:
-            continue
+    # Left to itself, Python drops the hour of "2024050113", and takes any character for the "T" of a time.
+    iso = _DIGITS_ONLY.sub(r"\1T\2", text)
+    has_time = len(iso) > (10 if "-" in iso[:5] else 8)
+    if not (has_time and iso.isdecimal()):
+        with suppress(ValueError):
+            return datetime.fromisoformat(iso) if has_time else date.fromisoformat(iso)
     raise UsageError(f'{name} must be a time such as "2024-05-01T13", not {text!r}.')
