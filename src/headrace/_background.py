@@ -19,16 +19,30 @@ class Abandoned(BaseException):
     """Unwinds work that no one waits for."""
 
 
+class Running:
+    """The calls under way for one owner, however deeply they were started."""
+
+    def __init__(self) -> None:
+        self.calls: set[Call[Any]] = set()
+        self._pid = os.getpid()
+
+    def wait(self, deadline: float) -> None:
+        """For calls that were abandoned. One of their own threads does not wait, since they may be waiting for it."""
+        for call in list(self.calls) if _local.running is not self and self._pid == os.getpid() else ():
+            call.done.wait(max(deadline - time.monotonic(), 0))
+
+
 class _Local(threading.local):
     abandoned: Callable[[], bool] = staticmethod(lambda: False)
+    running = Running()
 
 
 _local = _Local()
 
 
-def abandon_when(condition: Callable[[], bool]) -> None:
-    """Once it holds, `pause` raises in this thread and in all calls started from it."""
-    _local.abandoned = condition
+def abandon_when(condition: Callable[[], bool], running: Running) -> None:
+    """Once it holds, `pause` raises in this thread and in all calls started from it. `running` keeps track of those."""
+    _local.abandoned, _local.running = condition, running
 
 
 def pause(seconds: float) -> None:
@@ -64,8 +78,8 @@ def _may_run_calls() -> bool:
 class Call(Generic[T]):
     def __init__(self, function: Callable[[], T]) -> None:
         self._function: Callable[[], T] | None = function
-        self._claim, self._done = threading.Lock(), threading.Event()
-        self._caller_abandoned, self._dropped = _local.abandoned, False
+        self._claim, self.done = threading.Lock(), threading.Event()
+        self._caller_abandoned, self._running, self._dropped = _local.abandoned, _local.running, False
         self._error: BaseException | None = None
 
     def drop(self) -> None:
@@ -76,7 +90,9 @@ class Call(Generic[T]):
         if not self._claim.acquire(blocking=False):
             return
         function, self._function = self._function, None
-        outer, _local.abandoned = _local.abandoned, lambda: self._dropped or self._caller_abandoned()
+        outer = _local.abandoned, _local.running
+        abandon_when(lambda: self._dropped or self._caller_abandoned(), self._running)
+        self._running.calls.add(self)
         try:
             pause(0)
             assert function is not None
@@ -84,14 +100,15 @@ class Call(Generic[T]):
         except BaseException as error:
             self._error = error
         finally:
-            _local.abandoned = outer
-            self._done.set()
+            abandon_when(*outer)
+            self._running.calls.discard(self)
+            self.done.set()
 
     def result(self) -> T:
         """A call that is still queued runs here, so that calls can wait for calls."""
         if _may_run_calls():
             self.run()
-        while not self._done.wait(_POLL * 4):
+        while not self.done.wait(_POLL * 4):
             pause(0)
         if self._error is not None:
             raise self._error
@@ -149,3 +166,14 @@ class Workers:
                 call = self._queue.popleft()
             call.run()
             del call  # or an idle thread would keep its result in memory
+
+
+class SharedWorkers(Workers):
+    """The main thread, which cannot run its own calls, gets threads that stalled background work cannot use up."""
+
+    def reset(self) -> None:
+        super().reset()
+        self._for_main = Workers(self._size, self._linger)
+
+    def start(self, function: Callable[[], T]) -> Call[T]:
+        return super().start(function) if _may_run_calls() else self._for_main.start(function)

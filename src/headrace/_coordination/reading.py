@@ -1,5 +1,6 @@
 """Reads one claimed file from start to end."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,11 +8,12 @@ from headrace._coordination.delivered import Delivered
 from headrace._coordination.sampling import pass_key
 from headrace._order.keys import Use
 from headrace._order.options import OrderOptions
-from headrace._order.pieces import Fetched, Piece, fetch
+from headrace._order.pieces import Fetched, Piece, bytes_fetched, fetch
 from headrace._order.route import Lot
 from headrace._sources.base import Source, Span
 
 BLANK = Piece(Lot(0, 1, 0, 0), (), 0)
+_BYTES_AHEAD, _PIECES_AHEAD = 32 << 20, 16  # for each open file
 
 
 @dataclass(eq=False)
@@ -21,14 +23,28 @@ class ClaimedFile:
     passed: int = 0  # its records in the windows that are behind the user
 
 
+def _requested_early(source: Source, pieces: list[Piece]) -> Iterator[Iterator[Fetched]]:
+    """Each piece's reader, made a few turns early, which hides a store's delay."""
+    largest = max((bytes_fetched(piece.spans, source.profile().open_bytes) for piece in pieces), default=0)
+    lead = min(_BYTES_AHEAD // max(largest, 1), _PIECES_AHEAD)
+    readers: deque[Iterator[Fetched]] = deque()
+    for piece in pieces:
+        readers.append(fetch(source, piece))
+        if len(readers) > lead:
+            yield readers.popleft()
+    while readers:
+        yield readers.popleft()
+
+
 def read_file(source: Source, options: OrderOptions, file: ClaimedFile) -> Iterator[Fetched]:
     number, split = divmod(file.ticket, len(source.splits().weights))
     if not source.splits().weights[split]:
         return
     keep_key = pass_key(options, number, Use.KEEP_RECORD)
     piece, start = BLANK._replace(keep_rate=options.keep_rate, keep_key=keep_key), 0
-    for extent in source.extents([split])[0]:
-        for chunk in fetch(source, piece._replace(spans=(Span(split, extent.start, extent.stop),))):
+    pieces = [piece._replace(spans=(Span(split, each.start, each.stop),)) for each in source.extents([split])[0]]
+    for chunks in _requested_early(source, pieces):
+        for chunk in chunks:
             count = len(chunk.records)
             if start < file.inherited.first or file.inherited.scattered:
                 rows = file.inherited.rows_left(start, count)

@@ -1,6 +1,6 @@
 """The unit of reading, and which of its records are wanted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from headrace._types import Array, Ints, Json
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 divided by the golden ratio
 EVERY = (0, FULL)
+_REMOTE_STREAM_BYTES = 16 << 20  # what a long piece holds while it waits, since its store is read ahead too
 
 
 class Piece(NamedTuple):
@@ -57,6 +58,11 @@ class Fetched(NamedTuple):
         before, after = self.left
         left = after + (before - after) * (self.stop - taken) / max(self.stop - self.start, 1)
         return Cursor(self.mark, self.at_mark, taken, round(1000 * left))
+
+
+def bytes_fetched(spans: Sequence[Span], open_bytes: int) -> int:
+    """About the most that a remote piece holds before it is read. A reader of many columns holds some of each."""
+    return min(sum(span.stop - span.start for span in spans), max(_REMOTE_STREAM_BYTES, open_bytes))
 
 
 def fetch(source: Source, piece: Piece) -> Iterator[Fetched]:

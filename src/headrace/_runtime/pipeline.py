@@ -10,8 +10,9 @@ from itertools import product
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
 
+from headrace._background import Abandoned
 from headrace._columns import concat
-from headrace._errors import UsageError, WorkerTimeoutError
+from headrace._errors import HeadraceError, UsageError, WorkerTimeoutError
 from headrace._meter import Meter
 from headrace._order.keys import Use, derive
 from headrace._order.options import OrderOptions
@@ -25,7 +26,7 @@ from headrace._runtime.evening import PADDING, Agreement, Stream
 from headrace._runtime.mixer import Mixer, shared_finisher
 from headrace._runtime.progress import Partial, Progress
 from headrace._runtime.rows import Batches, Pools, Routes, Rows, batches_per_unit, make_pools
-from headrace._runtime.threads import Ahead, Crew, Late, Pool, Task
+from headrace._runtime.threads import Ahead, Cancelled, Crew, Late, Pool, Task
 from headrace._tally import Tally
 from headrace._types import Columns
 
@@ -129,6 +130,8 @@ class Pipeline:
                 f"No batch arrived within timeout={self._timeout} seconds. A read, a transform or another rank is "
                 "stalled; if it is only slow, raise the timeout."
             ) from None
+        except (Abandoned, Cancelled):
+            raise HeadraceError("The loader was closed while this thread waited for a batch.") from None
         finally:
             self._meter.add("waiting", perf_counter() - began)
 

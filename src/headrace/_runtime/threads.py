@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from headrace._background import abandon_when
+from headrace._background import Running, abandon_when
 from headrace._meter import Meter
 
 T = TypeVar("T")
@@ -31,6 +31,7 @@ class Crew:
         self.closed = False
         self._meter = meter
         self._threads: list[threading.Thread] = []
+        self._calls = Running()
         self._on_close: list[Callable[[], None]] = []
         self._lock = threading.RLock()
         _crews.add(self)
@@ -38,7 +39,7 @@ class Crew:
     def start(self, work: Callable[[], None]) -> None:
         def run() -> None:
             self._meter.attach()
-            abandon_when(lambda: self.closed)
+            abandon_when(lambda: self.closed, self._calls)
             work()
 
         thread = threading.Thread(target=run, name="headrace", daemon=True)
@@ -69,6 +70,7 @@ class Crew:
             deadline = time.monotonic() + _PATIENCE
             for thread in threads:
                 thread.join(max(deadline - time.monotonic(), 0))
+            self._calls.wait(deadline)  # a process that is forked during a request cannot use the store
 
 
 _crews: weakref.WeakSet[Crew] = weakref.WeakSet()

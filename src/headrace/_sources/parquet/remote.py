@@ -67,7 +67,7 @@ class RemoteRanges(io.RawIOBase):
         for block in self._blocks:
             if block.call is not None:
                 block.call.drop()
-        self._blocks = []
+        self._blocks, self.error = [], None  # its traceback leads back here through pyarrow, unseen by the collector
         super().close()
 
     def _request(self, block: _Block) -> None:
