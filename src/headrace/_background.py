@@ -28,7 +28,9 @@ class Running:
 
     def wait(self, deadline: float) -> None:
         """For calls that were abandoned. One of their own threads does not wait, since they may be waiting for it."""
-        for call in list(self.calls) if _local.running is not self and self._pid == os.getpid() else ():
+        if _local.running is self or self._pid != os.getpid():
+            return
+        for call in list(self.calls):
             call.done.wait(max(deadline - time.monotonic(), 0))
 
 

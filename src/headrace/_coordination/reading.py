@@ -25,7 +25,8 @@ class ClaimedFile:
 
 def _requested_early(source: Source, pieces: list[Piece]) -> Iterator[Iterator[Fetched]]:
     """Each piece's reader, made a few turns early, which hides a store's delay."""
-    largest = max((bytes_fetched(piece.spans, source.profile().open_bytes) for piece in pieces), default=0)
+    open_bytes = source.profile().open_bytes
+    largest = max((bytes_fetched(piece.spans, open_bytes) for piece in pieces), default=0)
     lead = min(_BYTES_AHEAD // max(largest, 1), _PIECES_AHEAD)
     readers: deque[Iterator[Fetched]] = deque()
     for piece in pieces:

@@ -66,10 +66,11 @@ class Hashed(Whole):
 
     def _check(self, sample: _native.Records) -> None:
         """Warns of what silently counts as missing: a name with a kind, or a label or weight of another kind."""
-        found = stored_kinds(sample)
-        for name in (*self.keep, *self.labels, *self.weights):
-            bare = Key.parse(name).feature if isinstance(name, str) and "/" in name else name
-            if bare != name and id_of(name) not in found and id_of(bare) in found:
+        slashed = [name for name in (*self.keep, *self.labels, *self.weights) if isinstance(name, str) and "/" in name]
+        found = stored_kinds(sample) if slashed or self.labels or self.weights else {}
+        for name in slashed:
+            bare = Key.parse(name).feature
+            if id_of(name) not in found and id_of(bare) in found:
                 warnings.warn(
                     f"hr.Hashed takes a feature's name alone, so {name!r} matches nothing. Name it {bare!r}.",
                     stacklevel=1,

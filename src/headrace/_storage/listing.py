@@ -78,7 +78,10 @@ def list_files(
 def _warn_of_aliases(given: str, files: list[File]) -> None:
     """Warns if a link, such as `latest` beside `v3`, brings in a folder's files a second time."""
     places = [os.path.split(file.path) for file in files]
-    real = {folder: os.path.realpath(folder) for folder in {folder for folder, _ in places}}
+    folders = {folder for folder, _ in places}
+    if len(folders) < 2:
+        return
+    real = {folder: os.path.realpath(folder) for folder in folders}
     first_met: dict[tuple[str, str], str] = {}
     for folder, name in places:
         if (first := first_met.setdefault((real[folder], name), folder)) != folder:
