@@ -12,7 +12,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(warnings -Wall -Wextra -Wshadow $<$<BOOL:${HEADRACE_WERROR}>:-Werror>)
 
 # The kernels know nothing of Python, so they also build for fuzzers and sanitizers.
-file(GLOB kernel_sources CONFIGURE_DEPENDS native/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS native/*/*.cpp)
+list(FILTER kernel_sources EXCLUDE REGEX "/native/(python|fuzz|tests)/[^/]*$")
 add_library(kernels STATIC ${kernel_sources})
 target_include_directories(kernels PUBLIC native)
 target_compile_options(kernels PRIVATE ${warnings})

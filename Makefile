@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/python/*.*)
+NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*/*.*)
 
 .PHONY: demo test lint bench sanitize fuzz dist-check dev clean
 

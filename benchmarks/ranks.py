@@ -20,7 +20,7 @@ from headrace._order.counts import Counts
 from headrace._order.options import OrderOptions
 from headrace._order.plan import Feed
 from headrace._order.windows import Course, first_leg
-from headrace._sources.base import Extent, Profile, SplitTable
+from headrace._records.source import Extent, Profile, ShardTable
 
 
 def state_size(report: Report, folder: Path) -> None:
@@ -62,16 +62,16 @@ class ListedFiles:
 
     def __init__(self) -> None:
         sizes = np.random.default_rng(0).integers(900 << 20, 1100 << 20, 100_000)
-        self._table = SplitTable([f"part-{index}" for index in range(len(sizes))], sizes)
+        self._table = ShardTable([f"part-{index}" for index in range(len(sizes))], sizes)
 
-    def splits(self) -> SplitTable:
+    def shards(self) -> ShardTable:
         return self._table
 
     def profile(self) -> Profile:
         return Profile(record_weight=750)
 
-    def extents(self, splits: list[int]) -> list[list[Extent]]:
-        return [[Extent(0, int(self._table.weights[split]), True)] for split in splits]
+    def extents(self, shards: list[int]) -> list[list[Extent]]:
+        return [[Extent(0, int(self._table.weights[shard]), True)] for shard in shards]
 
 
 def planning_time(report: Report) -> None:
@@ -82,7 +82,7 @@ def planning_time(report: Report) -> None:
     start = time.perf_counter()
     covered = sum(lap.plan(rank, 1024).weight for rank in range(1024))
     report.at_most("seconds to the shares of all 1,024 ranks", time.perf_counter() - start, 1)
-    if covered != source.splits().weights.sum():
+    if covered != source.shards().weights.sum():
         raise SystemExit("the shares do not cover the files")
 
 

@@ -1,5 +1,5 @@
 // The block container: a stream, and ranges that are hopped to, find what one straight read finds.
-#include "block_scanner.h"
+#include "block/scanner.h"
 #include "support.h"
 
 namespace headrace::fuzz {

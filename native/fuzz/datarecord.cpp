@@ -1,9 +1,9 @@
 // Thrift and DataRecords: the decoder, the hashed decoder and the survey agree on which records are sound, and
 // encoding undoes decoding.
-#include "datarecord_decoder.h"
-#include "datarecord_encoder.h"
-#include "datarecord_hashed.h"
-#include "datarecord_survey.h"
+#include "datarecord/decoder.h"
+#include "datarecord/encoder.h"
+#include "datarecord/hashed.h"
+#include "datarecord/survey.h"
 #include "support.h"
 
 namespace headrace::fuzz {

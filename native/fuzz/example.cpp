@@ -1,7 +1,7 @@
 // Examples: the decoder's quick path agrees with its general one and with the survey, and encoding undoes decoding.
-#include "example_decoder.h"
-#include "example_encoder.h"
-#include "example_survey.h"
+#include "example/decoder.h"
+#include "example/encoder.h"
+#include "example/survey.h"
 #include "support.h"
 
 namespace headrace::fuzz {

@@ -1,6 +1,6 @@
 // Images: any header, Huffman scan or plan is either handled within its buffers or refused.
-#include "image_huffman.h"
-#include "image_painter.h"
+#include "image/huffman.h"
+#include "image/painter.h"
 #include "support.h"
 
 namespace headrace::fuzz {

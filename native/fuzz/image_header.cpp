@@ -1,5 +1,5 @@
 // Image headers: a size is in range, and the start of a file never gives another size than all of it.
-#include "image_header.h"
+#include "image/header.h"
 
 #include "support.h"
 

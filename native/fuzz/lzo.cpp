@@ -1,5 +1,5 @@
 // LZO1X: no stream writes past the stated size or leaves any of it unwritten, and decompressing undoes compressing.
-#include "lzo.h"
+#include "block/lzo.h"
 
 #include <optional>
 

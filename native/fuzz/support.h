@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "../tests/check.h"
-#include "records.h"
+#include "core/records.h"
 
 namespace headrace::fuzz {
 

@@ -1,5 +1,5 @@
 // TensorProtos: one that is unpacked gives exactly the elements that its described shape holds.
-#include "tensor_proto.h"
+#include "example/tensor_proto.h"
 
 #include "support.h"
 

@@ -1,9 +1,9 @@
 // TFRecord framing: a stream, and ranges read on their own, find what one straight read finds.
 #include <optional>
 
-#include "crc32c.h"
+#include "core/crc32c.h"
 #include "support.h"
-#include "tfrecord_range.h"
+#include "tfrecord/range.h"
 
 namespace headrace::fuzz {
 namespace {

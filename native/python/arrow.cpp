@@ -1,6 +1,6 @@
 #include <nanobind/stl/vector.h>
 
-#include "arrow_gather.h"
+#include "arrow/gather.h"
 #include "support.h"
 
 namespace headrace {

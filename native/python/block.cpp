@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "block_scanner.h"
-#include "lzo.h"
+#include "block/scanner.h"
+#include "block/lzo.h"
 #include "support.h"
 
 namespace headrace {
@@ -11,7 +11,7 @@ namespace {
 nb::list to_list(const std::vector<BlockDamage>& damage) {
   nb::list result;
   for (const BlockDamage& each : damage) {
-    result.append(nb::make_tuple(static_cast<int>(each.kind), each.split, each.position));
+    result.append(nb::make_tuple(static_cast<int>(each.kind), each.shard, each.position));
   }
   return result;
 }
@@ -68,7 +68,7 @@ void without_gil(Function function) {
 
 struct Range {
   File file;
-  int32_t split;
+  int32_t shard;
   int64_t start, stop;
   BlockPlace from;
 };
@@ -86,7 +86,7 @@ nb::tuple read_ranges(nb::list described, bool skip_damage, size_t max_record) {
   without_gil([&](WithoutGil& released) {
     for (; done < ranges.size() && damage.empty(); ++done) {
       const Range& range = ranges[done];
-      BlockOptions options{range.split, range.file.size(), skip_damage, max_record};
+      BlockOptions options{range.shard, range.file.size(), skip_damage, max_record};
       if (range.file.remote()) options.page = 64 << 10;
       range.file.open(released, [&](ByteSource& source) {
         BlockPlace from = range.from;
@@ -126,8 +126,8 @@ nb::tuple hop(nb::handle file_object, nb::handle size, nb::handle from_object, i
 
 class Stream {
  public:
-  Stream(nb::object read_into, int32_t split, bool skip_damage, size_t max_record)
-      : source_(std::move(read_into)), scanner_(source_, {}, {split, BlockOptions::kStream, skip_damage, max_record}) {}
+  Stream(nb::object read_into, int32_t shard, bool skip_damage, size_t max_record)
+      : source_(std::move(read_into)), scanner_(source_, {}, {shard, BlockOptions::kStream, skip_damage, max_record}) {}
 
   nb::tuple next(int64_t size) {
     Records records;

@@ -1,11 +1,11 @@
 #include <deque>
 
 #include "columns.h"
-#include "datarecord_decoder.h"
-#include "datarecord_encoder.h"
-#include "datarecord_hashed.h"
-#include "datarecord_survey.h"
-#include "feature_id.h"
+#include "datarecord/decoder.h"
+#include "datarecord/encoder.h"
+#include "datarecord/hashed.h"
+#include "datarecord/survey.h"
+#include "datarecord/feature_id.h"
 #include "support.h"
 
 namespace headrace::datarecord {

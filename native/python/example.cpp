@@ -1,6 +1,6 @@
 #include "columns.h"
-#include "example_decoder.h"
-#include "example_survey.h"
+#include "example/decoder.h"
+#include "example/survey.h"
 #include "support.h"
 
 namespace headrace {

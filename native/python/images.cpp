@@ -7,7 +7,7 @@
 #include <array>
 #include <deque>
 
-#include "image_painter.h"
+#include "image/painter.h"
 #include "support.h"
 
 namespace headrace {

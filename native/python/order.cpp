@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "shuffle.h"
+#include "core/shuffle.h"
 #include "support.h"
 
 namespace headrace {

@@ -1,4 +1,4 @@
-#include "gather.h"
+#include "core/gather.h"
 #include "support.h"
 
 namespace headrace {
@@ -58,7 +58,7 @@ const Bindings bindings([](nb::module_& module) {
       .def("__len__", &Records::size)
       .def_prop_ro("offsets", view_of(&Records::offsets))
       .def_prop_ro("positions", view_of(&Records::positions))
-      .def_prop_ro("splits", view_of(&Records::splits))
+      .def_prop_ro("shards", view_of(&Records::shards))
       .def("take", [](const Records& records, nb::handle rows_object) {
         const Borrowed rows(rows_object);
         const WithoutGil released;

@@ -8,8 +8,8 @@
 #include <exception>
 #include <vector>
 
-#include "byte_source.h"
-#include "records.h"
+#include "core/byte_source.h"
+#include "core/records.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;

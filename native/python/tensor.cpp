@@ -1,5 +1,5 @@
 #include "support.h"
-#include "tensor_proto.h"
+#include "example/tensor_proto.h"
 
 namespace headrace {
 namespace {

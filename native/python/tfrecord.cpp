@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "support.h"
-#include "tfrecord_frame.h"
-#include "tfrecord_range.h"
+#include "tfrecord/frame.h"
+#include "tfrecord/range.h"
 
 namespace headrace {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 nb::list to_list(const std::vector<Damage>& damage) {
   nb::list result;
   for (const Damage& each : damage) {
-    result.append(nb::make_tuple(static_cast<int>(each.kind), each.split, each.position, each.records_before));
+    result.append(nb::make_tuple(static_cast<int>(each.kind), each.shard, each.position, each.records_before));
   }
   return result;
 }
@@ -55,7 +55,7 @@ nb::tuple read_ranges(nb::list ranges, int64_t horizon, size_t slack, bool skip_
       request.options.step = size_t{1} << 40;  // each read may be a request over a network
     }
     request.options.file_size = nb::cast<int64_t>(range[1]);
-    request.options.split = nb::cast<int32_t>(range[2]);
+    request.options.shard = nb::cast<int32_t>(range[2]);
     request.options.skip_damage = skip_damage;
     request.options.max_record = max_record;
     request.options.max_gap = max_gap;
@@ -99,9 +99,9 @@ nb::tuple read_ranges(nb::list ranges, int64_t horizon, size_t slack, bool skip_
 // Records from a stream that cannot seek, such as a decompressor.
 class StreamScanner {
  public:
-  StreamScanner(nb::object read_into, int32_t split, bool skip_damage, size_t max_record, int64_t max_gap)
+  StreamScanner(nb::object read_into, int32_t shard, bool skip_damage, size_t max_record, int64_t max_gap)
       : source_(std::move(read_into)),
-        scanner_(source_, 0, {split, kUnknownSize, skip_damage, max_record, size_t{1} << 20, 4096, max_gap}) {}
+        scanner_(source_, 0, {shard, kUnknownSize, skip_damage, max_record, size_t{1} << 20, 4096, max_gap}) {}
 
   nb::tuple next(int64_t size) {
     Records records;

@@ -1,6 +1,6 @@
 #include <deque>
 
-#include "example_encoder.h"
+#include "example/encoder.h"
 #include "support.h"
 
 namespace headrace {

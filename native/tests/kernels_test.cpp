@@ -6,15 +6,15 @@
 #include <stdexcept>
 
 #include "check.h"
-#include "crc32c.h"
-#include "crc32c_paths.h"
-#include "example_decoder.h"
-#include "example_encoder.h"
-#include "gather.h"
-#include "shuffle.h"
-#include "simd.h"
-#include "tfrecord_frame.h"
-#include "tfrecord_range.h"
+#include "core/crc32c.h"
+#include "core/crc32c_paths.h"
+#include "example/decoder.h"
+#include "example/encoder.h"
+#include "core/gather.h"
+#include "core/shuffle.h"
+#include "core/simd.h"
+#include "tfrecord/frame.h"
+#include "tfrecord/range.h"
 
 namespace headrace {
 namespace {

@@ -8,14 +8,14 @@ from typing import Any
 from headrace._errors import UsageError, check_count
 from headrace._order.counts import Counts
 from headrace._order.options import OrderOptions
-from headrace._parallel import usable_cpus
-from headrace._processes.pool import Processes
 from headrace._python.base import PythonSource, Use
 from headrace._python.examples import Assembly
 from headrace._python.indexed import IndexedSource
 from headrace._python.passes import Once, Whole, has_state
 from headrace._python.streams import StreamSource
-from headrace._sources.base import Source
+from headrace._records.source import Source
+from headrace._workers.cpus import usable_cpus
+from headrace._workers.processes.pool import Processes
 
 
 class Data:

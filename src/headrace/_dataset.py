@@ -10,10 +10,10 @@ from headrace._data import Data
 from headrace._errors import SchemaError, check_choice
 from headrace._features.infer import Features, check_features
 from headrace._features.specs import Raw
+from headrace._formats.detect import FORMATS
 from headrace._order.counts import Counts
 from headrace._runtime.load import checked_share, load
 from headrace._runtime.scan import scan
-from headrace._sources.detect import FORMATS
 from headrace._sources.files import FileSource
 from headrace._storage.compression import COMPRESSIONS
 from headrace._storage.listing import list_files, path_list
@@ -31,7 +31,7 @@ class Dataset(Data):
     @property
     def files(self) -> list[str]:
         """The paths, in the order that is read when nothing is shuffled."""
-        return [file.path for file in self._source.shelf.files]
+        return [file.path for file in self._source.fileset.files]
 
     @property
     def features(self) -> Features:
@@ -41,7 +41,7 @@ class Dataset(Data):
 
     def count(self) -> int:
         """The number of records. Each file is read once, and its count is cached until it changes."""
-        return int(self._counts[0].per_split().sum())
+        return int(self._counts[0].per_shard().sum())
 
     def records(self) -> Iterator[bytes]:
         """Yields each record's bytes, in file order. Parquet files have no such bytes."""
@@ -92,7 +92,7 @@ class Dataset(Data):
         return Dataset(self._source.as_stored(), self._counts[0])
 
     def __repr__(self) -> str:
-        files = self._source.shelf.files
+        files = self._source.fileset.files
         return f"<headrace.Dataset of {len(files):,} files, {sum(file.size for file in files):,} bytes>"
 
 

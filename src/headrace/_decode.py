@@ -17,7 +17,7 @@ from headrace._features.finish import finisher_for
 from headrace._features.infer import check_features, resolve_features
 from headrace._features.specs import Raw
 from headrace._features.survey import Survey, survey_examples
-from headrace._sources.refs import record_keys
+from headrace._records.refs import record_keys
 from headrace._types import Columns
 
 _SAMPLE = 256

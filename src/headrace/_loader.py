@@ -14,7 +14,6 @@ from headrace._data import as_data, default_threads, for_loader
 from headrace._dataset import Dataset
 from headrace._errors import HeadraceError, StateError, UsageError, check_choice, check_count
 from headrace._order.options import IN_ORDER, OrderOptions, Shuffle
-from headrace._processes.pool import Processes
 from headrace._progress_bar import progress_bar
 from headrace._ranks.detect import refuse_dataloader_worker
 from headrace._ranks.group import gather_states
@@ -25,6 +24,7 @@ from headrace._runtime.run import Ledger, Run
 from headrace._setup import Setup
 from headrace._state.checkpoint import Checkpoint, Position, from_states, to_state
 from headrace._state.resume import first_progress, resume
+from headrace._workers.processes.pool import Processes
 
 _COUNTS = ("dropped", "padded", "skipped", "filtered", "sampled_out", "files_sampled_out")
 
@@ -388,7 +388,7 @@ class Loader:
             )
         if not setup.counts_are_known or any(transform.yields for transform in setup.transforms):
             raise TypeError("A filter, keep_rate, skipping or a transform that yields leaves the length unknown.")
-        if setup.options.partition != "records" and any(each.splits().counts is None for each in setup.data._sources):
+        if setup.options.partition != "records" and any(each.shards().counts is None for each in setup.data._sources):
             raise TypeError('The length is unknown until the files are counted. Pass partition="records" for that.')
         return steps_in_epoch(setup.courses(self.epoch), setup.uneven, setup.drop_last)
 

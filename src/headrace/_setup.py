@@ -10,7 +10,6 @@ from headrace._errors import UsageError
 from headrace._order.keys import derive
 from headrace._order.options import OrderOptions
 from headrace._order.windows import Course
-from headrace._processes.pool import Processes
 from headrace._ranks.detect import Ranks, resolve_ranks
 from headrace._ranks.group import Group, Votes
 from headrace._ranks.steps import steps_after_reshard, steps_in_epoch
@@ -18,11 +17,12 @@ from headrace._runtime.callbacks import Callback
 from headrace._runtime.evening import Agreement, KnownSteps
 from headrace._runtime.pipeline import Job
 from headrace._runtime.progress import Progress
-from headrace._runtime.threads import Crew
 from headrace._state.checkpoint import Position
 from headrace._state.identity import describe_source, difference
 from headrace._state.resume import first_progress
 from headrace._types import Json
+from headrace._workers.processes.pool import Processes
+from headrace._workers.threads import Scope
 
 
 @dataclass(kw_only=True)
@@ -121,7 +121,7 @@ class Setup:
             processes=self.processes if runs_user_code else None,
         )
 
-    def _agreement(self, courses: list[Course], position: Position) -> Callable[[Crew, Progress], Agreement] | None:
+    def _agreement(self, courses: list[Course], position: Position) -> Callable[[Scope, Progress], Agreement] | None:
         group, uneven = self.group, self.uneven
         if group is not None:
             ours = self.identity | {"options": self.identity["options"] | {"uneven": uneven}}
@@ -130,18 +130,18 @@ class Setup:
             return None
         if group is not None and group.store is not None:
             run = group.next_run()
-            return lambda crew, start: Votes(group, run, crew, uneven == "drop", [position.epoch, start.number])
+            return lambda scope, start: Votes(group, run, scope, uneven == "drop", [position.epoch, start.number])
         if not self.counts_are_known:
             raise UsageError(
                 f"uneven={uneven!r} needs record counts outside a torch.distributed group, and a filter, keep_rate or "
                 'on_corrupt="skip" makes them unknown. Use steps_per_epoch, or uneven="allow".'
             )
 
-        def from_counts(crew: Crew, start: Progress) -> Agreement:
+        def from_counts(scope: Scope, start: Progress) -> Agreement:
             if position.origin is None:
                 return KnownSteps(steps_in_epoch(courses, uneven, self.drop_last) - start.number)
             return KnownSteps(
-                steps_after_reshard(courses, position.origin, uneven, self.drop_last, crew) - start.number
+                steps_after_reshard(courses, position.origin, uneven, self.drop_last, scope) - start.number
             )
 
         return from_counts

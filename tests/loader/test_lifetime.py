@@ -15,7 +15,7 @@ from support.scripts import evaluate, run
 from support.wire import ids_of, write_ids
 
 import headrace as hr
-from headrace._parallel import usable_cpus
+from headrace._workers.cpus import usable_cpus
 
 STALLING = """
 import signal, sys, time, headrace as hr

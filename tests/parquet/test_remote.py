@@ -12,12 +12,13 @@ from support.proxy import Fault
 import headrace as hr
 from headrace._order import options
 from headrace._order.pieces import bytes_fetched
+from headrace._records.source import Span
 from headrace._runtime import rows as decoding
-from headrace._runtime import supply, threads
-from headrace._sources.base import Span
+from headrace._runtime import supply
 from headrace._storage import arrow_store
 from headrace._storage.files import TAIL
 from headrace._storage.store import requests
+from headrace._workers import threads
 
 
 def noise(rows):
@@ -122,7 +123,7 @@ def test_closing_from_another_thread_gives_the_waiting_one_an_ordinary_error(tmp
 def test_stalled_background_requests_leave_the_main_thread_its_own(groups):
     recovered = threading.Event()
     with ThreadPoolExecutor() as pool:
-        stalled = pool.submit(lambda: [requests.start(lambda: recovered.wait(20)) for _ in range(100)]).result()
+        stalled = pool.submit(lambda: [requests.submit(lambda: recovered.wait(20)) for _ in range(100)]).result()
         assert groups.count() == GROUPS * ROWS
         recovered.set()
     assert all(call.result() for call in stalled)

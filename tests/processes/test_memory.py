@@ -12,7 +12,7 @@ from support.python_data import Numbers, column, eventually, picture, pid, share
 from support.scripts import evaluate
 
 import headrace as hr
-from headrace._processes import pool
+from headrace._workers.processes import pool
 
 
 def intact(batch):

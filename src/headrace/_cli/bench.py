@@ -13,7 +13,7 @@ from headrace._errors import UsageError
 from headrace._features.specs import Raw
 from headrace._loader import Loader
 from headrace._order.options import IN_ORDER, Shuffle
-from headrace._parallel import usable_cpus
+from headrace._workers.cpus import usable_cpus
 
 _CONSUMER_STAGES = ("waiting", "consumer")
 _BAR = 30

@@ -9,12 +9,12 @@ from typer import Argument, Option
 from headrace._cli.count import count_files
 from headrace._cli.options import AsJson, Names, Paths, Pattern, SkipCorrupt, on_corrupt
 from headrace._cli.output import counted, progress, say, show_json
-from headrace._cli.walk import filled_splits
+from headrace._cli.walk import filled_shards
 from headrace._dataset import Dataset, dataset
 from headrace._errors import SchemaError, UsageError
 from headrace._features.specs import Raw
-from headrace._parallel import parallel_map
 from headrace._runtime.scan import scan
+from headrace._workers.cpus import parallel_map
 from headrace._writing.example import RoundingWarning
 from headrace._writing.names import choose_target
 from headrace._writing.writer import Writer
@@ -74,9 +74,9 @@ def convert(
 
 def _format_of(data: Dataset) -> str:
     source = data._source
-    filled = filled_splits(source)
+    filled = filled_shards(source)
     parallel_map(source.format_of, filled, waits=source.remote)
-    formats = sorted({source.shelf.encodings[split].format for split in filled})
+    formats = sorted({source.fileset.encodings[shard].format for shard in filled})
     if len(formats) > 1:
         raise UsageError(f"The files are {' and '.join(formats)}. Convert one format at a time, with --pattern.")
     return formats[0] if formats else "tfrecord"

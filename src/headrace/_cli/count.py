@@ -8,8 +8,8 @@ from headrace._cli.options import AsJson, Paths, Pattern, SkipCorrupt, on_corrup
 from headrace._cli.output import progress, say, show_json, warn_of
 from headrace._cli.walk import total_bytes, walk_file
 from headrace._dataset import Dataset, dataset
-from headrace._parallel import parallel_map
 from headrace._sources.files import FileSource
+from headrace._workers.cpus import parallel_map
 
 
 def count(
@@ -34,9 +34,9 @@ def count(
 
 def _count_past_damage(source: FileSource) -> list[int]:
     """The cache does not say what was passed over, so every file is read."""
-    splits = range(len(source.shelf.files))
+    shards = range(len(source.fileset.files))
     with progress("counting", total_bytes(source)) as advance:
-        walked = parallel_map(lambda split: walk_file(source, split, advance), splits, waits=source.remote)
+        walked = parallel_map(lambda shard: walk_file(source, shard, advance), shards, waits=source.remote)
     warn_of([message for each in walked for message in each.damage])
     return [each.survey.records for each in walked]
 
@@ -50,6 +50,6 @@ def count_files(data: Dataset) -> list[int]:
             read.append(weight)
             advance(weight)
 
-        counts: list[int] = data._counts[0].per_split(note).tolist()
+        counts: list[int] = data._counts[0].per_shard(note).tolist()
         advance(size - sum(read))  # the files whose counts were cached
     return counts

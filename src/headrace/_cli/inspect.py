@@ -9,7 +9,7 @@ from typer import Option
 
 from headrace._cli.options import AsJson, Paths, Pattern, SkipCorrupt, on_corrupt
 from headrace._cli.output import as_options, counted, progress, say, show_json, show_table, warn_of
-from headrace._cli.walk import filled_splits, specs_from, total_bytes, walk_files
+from headrace._cli.walk import filled_shards, specs_from, total_bytes, walk_files
 from headrace._dataset import dataset
 from headrace._errors import SchemaError
 from headrace._features.base import Spec
@@ -29,17 +29,17 @@ def inspect(
 ) -> None:
     """Describe the files and their features, and print a features dict to paste."""
     source = dataset(paths, pattern=pattern, on_corrupt=on_corrupt(skip_corrupt))._source
-    files, size = source.shelf.files, total_bytes(source)
-    splits = filled_splits(source)
+    files, size = source.fileset.files, total_bytes(source)
+    shards = filled_shards(source)
     sampling = not everything and size > _SAMPLE_BYTES
     if sampling:
-        splits = [splits[at] for at in np.unique(np.linspace(0, len(splits) - 1, _SAMPLE_FILES).round().astype(int))]
+        shards = [shards[at] for at in np.unique(np.linspace(0, len(shards) - 1, _SAMPLE_FILES).round().astype(int))]
     with progress("reading", None if sampling else size) as advance:
-        enough = _SAMPLE_BYTES // len(splits) if sampling else None
-        survey, weight, damage = walk_files(source, splits, advance, ranges=True, enough=enough)
+        enough = _SAMPLE_BYTES // len(shards) if sampling else None
+        survey, weight, damage = walk_files(source, shards, advance, ranges=True, enough=enough)
     warn_of(damage)
-    encodings = Counter(source.shelf.encodings[split] for split in splits)
-    specs, problem = _infer(source, splits, survey)
+    encodings = Counter(source.fileset.encodings[shard] for shard in shards)
+    specs, problem = _infer(source, shards, survey)
     report = {
         "files": [file.path for file in files],
         "bytes": size,
@@ -73,11 +73,11 @@ def _describe(name: str, seen: Seen, survey: Survey, steps: bool, spec: Spec | N
     }
 
 
-def _infer(source: FileSource, splits: list[int], survey: Survey) -> tuple[dict[str, Spec], str | None]:
+def _infer(source: FileSource, shards: list[int], survey: Survey) -> tuple[dict[str, Spec], str | None]:
     """The specs, or why there are none."""
-    has_schema = {source.shelf.encodings[split].format for split in splits} == {"parquet"}
+    has_schema = {source.fileset.encodings[shard].format for shard in shards} == {"parquet"}
     try:
-        return specs_from(source, splits, survey) if survey.records or has_schema else {}, None
+        return specs_from(source, shards, survey) if survey.records or has_schema else {}, None
     except SchemaError as error:
         return {}, str(error)
 

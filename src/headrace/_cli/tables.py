@@ -9,16 +9,16 @@ import pyarrow as pa
 
 from headrace._adapters.arrow import to_array, to_table
 from headrace._cli.output import progress, warn_of
-from headrace._cli.walk import filled_splits, specs_from, total_bytes, walk_files
+from headrace._cli.walk import filled_shards, specs_from, total_bytes, walk_files
 from headrace._columns import Ragged
 from headrace._errors import SchemaError
 from headrace._features.base import DrawKeys, Request, Spec, Stored
 from headrace._features.feature_ids import id_of
 from headrace._features.specs import Steps, VarLen
 from headrace._features.survey import Survey
+from headrace._formats.parquet.carried import Carried
 from headrace._runtime.scan import scan
 from headrace._sources.files import FileSource
-from headrace._sources.parquet.carried import Carried
 from headrace._types import Columns
 
 
@@ -51,13 +51,13 @@ def _flags(name: str) -> str:
 
 def of_records(source: FileSource, names: list[str] | None) -> Iterator[Any]:
     """It first surveys every record, since a sample could miss a rare feature."""
-    splits = filled_splits(source)
+    shards = filled_shards(source)
     with progress("surveying", total_bytes(source)) as advance:
-        survey, _, damage = walk_files(source, splits, advance)
+        survey, _, damage = walk_files(source, shards, advance)
     if not survey.records:
         warn_of(damage)  # which decoding would have done
         return iter(())
-    inferred = specs_from(source, splits, survey, names)
+    inferred = specs_from(source, shards, survey, names)
     if odd := [name for name in inferred if name.encode(errors="replace").decode() != name]:
         raise SchemaError(f"Feature {odd[0]!r} has a name that is not UTF-8. Leave it out by naming the others.")
     specs = {name: _keeping_absence(name, spec, survey) for name, spec in inferred.items()}
@@ -84,13 +84,13 @@ def _to_arrow(name: str, spec: Spec, columns: Columns) -> Any:
 
 def of_parquet(source: FileSource, names: list[str] | None, *, flat: bool) -> Iterator[Any]:
     """With `flat`, each field of a struct is a column of its own. Every file's schema counts, not a sample's."""
-    splits = filled_splits(source)
+    shards = filled_shards(source)
     if flat:
-        names = list(specs_from(source, splits, Survey(), names))
-    specs = specs_from(source, splits, Survey(), names, as_stored=True)
+        names = list(specs_from(source, shards, Survey(), names))
+    specs = specs_from(source, shards, Survey(), names, as_stored=True)
     if types := {name: spec.type for name, spec in specs.items() if isinstance(spec, Carried)}:
         # So that files without rows keep their columns. `Schema.empty_table` fails on some extension types.
         yield pa.table({name: pa.nulls(0, type) for name, type in types.items()})
         yield from map(to_table, scan(source.with_features(specs), bulk=True))
     else:
-        warn_of(walk_files(source, splits, lambda _: None).damage)
+        warn_of(walk_files(source, shards, lambda _: None).damage)

@@ -11,8 +11,8 @@ from headrace._cli.output import as_options, complain, counted, progress, say, s
 from headrace._cli.walk import total_bytes, walk_file
 from headrace._dataset import dataset
 from headrace._errors import DataError
-from headrace._parallel import parallel_map
 from headrace._sources.files import FileSource
+from headrace._workers.cpus import parallel_map
 
 _SHOWN_A_FILE = 5
 
@@ -27,9 +27,9 @@ class _Checked(NamedTuple):
 def verify(paths: Paths, pattern: Pattern = None, as_json: AsJson = False) -> None:
     """Read every record, check its checksums and its structure, and list all damage."""
     source = dataset(paths, pattern=pattern, on_corrupt="skip")._source
-    size, splits = total_bytes(source), range(len(source.shelf.files))
+    size, shards = total_bytes(source), range(len(source.fileset.files))
     with progress("verifying", size) as advance:
-        files = parallel_map(lambda split: _check(source, split, advance), splits, waits=source.remote)
+        files = parallel_map(lambda shard: _check(source, shard, advance), shards, waits=source.remote)
     records, unparsed = sum(file.records for file in files), sum(file.unparsed for file in files)
     damaged = [file for file in files if file.problems]
     if as_json:
@@ -49,15 +49,15 @@ def verify(paths: Paths, pattern: Pattern = None, as_json: AsJson = False) -> No
         raise typer.Exit(1)
 
 
-def _check(source: FileSource, split: int, advance: Callable[[int], None]) -> _Checked:
-    path = source.shelf.files[split].path
+def _check(source: FileSource, shard: int, advance: Callable[[int], None]) -> _Checked:
+    path = source.fileset.files[shard].path
     try:
-        survey, _, damage = walk_file(source, split, advance)
+        survey, _, damage = walk_file(source, shard, advance)
     except (DataError, OSError) as error:
         return _Checked(path, 0, 0, [as_options(str(error))])
     problems = [as_options(message.removesuffix(" Passed over.")) for message in damage]
     # A file of some other message is sound. A few such records among many that parse are not.
     if survey.first_foreign is not None and 2 * survey.foreign <= survey.records:
         more = f", nor can {survey.foreign - 1:,} more" if survey.foreign > 1 else ""
-        problems.append(f"{source.format_of(split).place(*survey.first_foreign)}: the record cannot be parsed{more}.")
+        problems.append(f"{source.format_of(shard).place(*survey.first_foreign)}: the record cannot be parsed{more}.")
     return _Checked(path, survey.records, survey.foreign, problems)

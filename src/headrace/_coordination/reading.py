@@ -10,7 +10,7 @@ from headrace._order.keys import Use
 from headrace._order.options import OrderOptions
 from headrace._order.pieces import Fetched, Piece, bytes_fetched, fetch
 from headrace._order.route import Lot
-from headrace._sources.base import Source, Span
+from headrace._records.source import Source, Span
 
 BLANK = Piece(Lot(0, 1, 0, 0), (), 0)
 _BYTES_AHEAD, _PIECES_AHEAD = 32 << 20, 16  # for each open file
@@ -38,12 +38,12 @@ def _requested_early(source: Source, pieces: list[Piece]) -> Iterator[Iterator[F
 
 
 def read_file(source: Source, options: OrderOptions, file: ClaimedFile) -> Iterator[Fetched]:
-    number, split = divmod(file.ticket, len(source.splits().weights))
-    if not source.splits().weights[split]:
+    number, shard = divmod(file.ticket, len(source.shards().weights))
+    if not source.shards().weights[shard]:
         return
     keep_key = pass_key(options, number, Use.KEEP_RECORD)
     piece, start = BLANK._replace(keep_rate=options.keep_rate, keep_key=keep_key), 0
-    pieces = [piece._replace(spans=(Span(split, each.start, each.stop),)) for each in source.extents([split])[0]]
+    pieces = [piece._replace(spans=(Span(shard, each.start, each.stop),)) for each in source.extents([shard])[0]]
     for chunks in _requested_early(source, pieces):
         for chunk in chunks:
             count = len(chunk.records)

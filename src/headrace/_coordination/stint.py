@@ -9,8 +9,9 @@ from headrace._order.keys import FULL, Use, derive
 from headrace._order.pieces import Fetched, Piece
 from headrace._order.route import Lot
 from headrace._order.windows import Course, Window, permute
-from headrace._runtime.threads import Ahead, Pool
 from headrace._tally import Tally
+from headrace._workers.ahead import Ahead
+from headrace._workers.threads import Pool
 
 _CHUNKS_AHEAD = 3
 _FILES_PER_WINDOW = 256  # they are all held until the window is delivered
@@ -92,7 +93,7 @@ class Stint:
         """A window that is not shuffled ends with a file, so that the file is done as early as can be."""
         layout, taken = self._course.layout, self._taken
         count, max_bytes = layout.window, layout.max_bytes
-        most_files = min(len(self._course.source.splits().weights), _FILES_PER_WINDOW) if layout.permutes else 1
+        most_files = min(len(self._course.source.shards().weights), _FILES_PER_WINDOW) if layout.permutes else 1
         while True:
             try:
                 if not interleaver.fill(taken, count, max_bytes):

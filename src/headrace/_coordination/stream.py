@@ -12,8 +12,9 @@ from headrace._errors import HeadraceError
 from headrace._order.windows import Course, Window
 from headrace._runtime.callbacks import Callback
 from headrace._runtime.rows import EMPTY_RANDOM_LAPS, Batches, Pools, Routes, Rows
-from headrace._runtime.threads import Ahead, Pool
 from headrace._tally import Tally
+from headrace._workers.ahead import Ahead
+from headrace._workers.threads import Pool
 
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
 _MOST_EMPTY_FILES = 1024  # that a worker holds while it tries to fill one batch
@@ -37,8 +38,8 @@ class ClaimedStream:
         self, course: Course, predicate: Callback | None, worker: Worker, trail: Trail, pools: Pools, tally: Tally
     ) -> None:
         self._course, self._predicate, self._worker, self._trail = course, predicate, worker, trail
-        self._pools, self._tally, self._crew = pools, tally, pools.work.crew
-        self._former = Pool(self._crew, 1)
+        self._pools, self._tally, self._scope = pools, tally, pools.scope
+        self._former = Pool(1, self._scope)
         self._rows: Rows | None = None
         self._first: ClaimedFile | None = None  # of a stint
         self._dry = False  # the stint has found no file free
@@ -46,8 +47,8 @@ class ClaimedStream:
         self._claims = 0  # since the last batch
         self._barren: Counter[int] = Counter()  # how often each file was claimed since the last batch
         self._closed = threading.Event()
-        self._crew.on_close(self._closed.set)
-        self._crew.on_close(trail.close)
+        self._scope.on_close(self._closed.set)
+        self._scope.on_close(trail.close)
 
     def routes(self) -> Routes:
         return (route_to(self._trail.formed),) if self._rows is None else self._rows.routes()
@@ -117,7 +118,7 @@ class ClaimedStream:
         return file
 
     def _claim(self, tally: Tally) -> tuple[ClaimedFile | None, bool]:
-        self._crew.check()
+        self._scope.check()
         claim = self._worker.claim()
         tally.count("files_sampled_out", claim.sampled_out)
         if claim.ticket is None:
@@ -125,11 +126,11 @@ class ClaimedStream:
         file = ClaimedFile(claim.ticket, claim.delivered)
         self._trail.open(file)
         self._claims += 1
-        self._barren[claim.ticket % len(self._course.source.splits().weights)] += 1
+        self._barren[claim.ticket % len(self._course.source.shards().weights)] += 1
         return file, True
 
     def _refuse_endless_nothing(self) -> None:
-        options, files = self._course.options, len(self._course.source.splits().weights)
+        options, files = self._course.options, len(self._course.source.shards().weights)
         # Twice, since a file's first claim may have found it nearly all delivered.
         random = options.keep_rate < 1 or (self._predicate is not None and self._predicate.takes_rng)
         passes = EMPTY_RANDOM_LAPS if random else 2

@@ -10,7 +10,7 @@ from headrace._coordination.delivered import Delivered
 from headrace._coordination.reading import ClaimedFile
 from headrace._order.route import Leg, Route
 from headrace._order.windows import Bounds
-from headrace._sources.refs import ROW_MASK
+from headrace._records.refs import ROW_MASK
 from headrace._types import Ints
 
 Origin = tuple[ClaimedFile, int]  # a chunk's file, and how many of its records come before the chunk

@@ -55,7 +55,7 @@ def looks_like_datarecords(records: _native.Records) -> bool:
 def survey_datarecords(records: _native.Records, *, ranges: bool = False) -> Survey:
     """Features are named by their ids, in decimal."""
     found, foreign, row = kernel.survey(records, ranges, NESTING.value)
-    where = (int(records.splits[row]), int(records.positions[row])) if foreign else None
+    where = (int(records.shards[row]), int(records.positions[row])) if foreign else None
     features: dict[str, Seen] = {}
     for id, kind, types, shape, count, shortest, longest, low, high, low_float, high_float in found:
         bounds = (min(low, low_float), max(high, high_float)) if low <= high else (low_float, high_float)

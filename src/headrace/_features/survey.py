@@ -35,7 +35,7 @@ class Survey:
     features: dict[str, Seen] = field(default_factory=dict)
     feature_lists: dict[str, Seen] = field(default_factory=dict)
     foreign: int = 0  # records that are not of the expected message type
-    first_foreign: tuple[int, int] | None = None  # its split and position
+    first_foreign: tuple[int, int] | None = None  # its shard and position
     foreign_file: tuple[int, int] | None = None  # the same, for the first sample that held nothing else
     may_have_lists: bool = False  # the format has feature lists, whether or not these records do
 
@@ -60,7 +60,7 @@ def combine(surveys: Iterable[Survey]) -> Survey:
 def survey_examples(records: _native.Records, *, ranges: bool = False) -> Survey:
     """Surveys Examples and SequenceExamples; with `ranges`, their lowest and highest values too."""
     found, foreign, row = _native.survey_examples(records, ranges)
-    where = (int(records.splits[row]), int(records.positions[row])) if foreign else None
+    where = (int(records.shards[row]), int(records.positions[row])) if foreign else None
     foreign_file = where if foreign == len(records) else None
     survey = Survey(len(records), foreign=foreign, first_foreign=where, foreign_file=foreign_file, may_have_lists=True)
     for key, steps, bits, count, shortest, longest, low, high, low_float, high_float in found:

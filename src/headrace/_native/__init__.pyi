@@ -10,7 +10,7 @@ _Ints = NDArray[np.int64]
 _Octets = NDArray[np.uint8]
 _Buffer = bytes | bytearray | memoryview | NDArray[Any]
 _ReadInto = Callable[[int, memoryview], int]
-_Damage = tuple[int, int, int, int]  # kind, split, position, records before it
+_Damage = tuple[int, int, int, int]  # kind, shard, position, records before it
 
 HARDWARE_CRC: bool
 VECTORS: bool
@@ -23,7 +23,7 @@ class Records:
     @property
     def positions(self) -> _Ints: ...
     @property
-    def splits(self) -> NDArray[np.int32]: ...
+    def shards(self) -> NDArray[np.int32]: ...
     def __len__(self) -> int: ...
     def take(self, rows: _Ints, /) -> Records: ...
 
@@ -45,7 +45,7 @@ def expand_runs(starts_and_counts: list[int], /) -> _Ints: ...
 def is_tfrecord_header(data: _Buffer, /) -> bool: ...
 def embeds_tfrecords(records: Records, /) -> bool: ...
 def read_tfrecord_ranges(
-    # The file (if local, its path and the time it was written), its size, split, start, stop, first.
+    # The file (if local, its path and the time it was written), its size, shard, start, stop, first.
     ranges: Sequence[tuple[tuple[bytes, int] | _ReadInto, int, int, int, int, int]],
     horizon: int,
     slack: int,
@@ -57,7 +57,7 @@ def read_tfrecord_ranges(
 
 class TFRecordStream:
     def __init__(
-        self, read_into: _ReadInto, split: int, skip_damage: bool, max_record: int, max_gap: int, /
+        self, read_into: _ReadInto, shard: int, skip_damage: bool, max_record: int, max_gap: int, /
     ) -> None: ...
     def next(self, size: int, /) -> tuple[Records, list[_Damage], bool, int]: ...  # ..., at the end, position
 

@@ -1,4 +1,4 @@
-"""Thrift DataRecords. Tuples follow the structs in native/datarecord_*.h."""
+"""Thrift DataRecords. Tuples follow the structs in native/datarecord/."""
 
 from typing import Any
 

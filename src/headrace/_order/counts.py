@@ -1,4 +1,4 @@
-"""Record counts of a source's splits: taken once, and cached outside the data."""
+"""Record counts of a source's shards: taken once, and cached outside the data."""
 
 import contextlib
 import hashlib
@@ -13,17 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace._background import ProcessLock
-from headrace._parallel import parallel_map
-from headrace._sources.base import Source, Span
+from headrace._records.source import Source, Span
 from headrace._types import Ints, Json
+from headrace._workers.cpus import parallel_map
+from headrace._workers.threads import ProcessLock
 
 _CACHE_VERSION = 1
 _SMALLEST_CELL, _MOST_CELLS = 1 << 20, 256
 
 
 class Cell(NamedTuple):
-    """A stretch of a split, short enough to read when the place of one record in it is needed."""
+    """A stretch of a shard, short enough to read when the place of one record in it is needed."""
 
     start: int
     stop: int
@@ -41,61 +41,61 @@ class Counts:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._cells: list[list[Cell]] | None = None
-        self._per_split: Ints | None = None
+        self._per_shard: Ints | None = None
         self._lock = ProcessLock()
 
     def __reduce__(self) -> tuple[type, tuple[Source]]:
         return Counts, (self._source,)
 
-    def per_split(self, progress: Callable[[int], None] | None = None) -> Ints:
+    def per_shard(self, progress: Callable[[int], None] | None = None) -> Ints:
         """`progress` is told each further weight that has been counted."""
-        if self._per_split is None:
-            counts = self._source.splits().counts
+        if self._per_shard is None:
+            counts = self._source.shards().counts
             if counts is None:
                 counts = np.array([sum(cell.records for cell in cells) for cells in self._count(progress)], np.int64)
-            self._per_split = counts
-        return self._per_split
+            self._per_shard = counts
+        return self._per_shard
 
-    def cells(self, split: int) -> list[Cell]:
-        return self._count(None)[split]
+    def cells(self, shard: int) -> list[Cell]:
+        return self._count(None)[shard]
 
-    def positions(self, split: int, cell: Cell) -> Ints:
+    def positions(self, shard: int, cell: Cell) -> Ints:
         """Of the records in a cell that can be cut."""
-        chunks = self._source.read([Span(split, cell.start, cell.stop)], None, cell.stop - cell.start)
+        chunks = self._source.read([Span(shard, cell.start, cell.stop)], None, cell.stop - cell.start)
         return np.concatenate([np.zeros(0, np.int64), *(chunk.records.positions.copy() for chunk in chunks)])
 
-    def ordinal_at(self, split: int, position: int) -> int:
+    def ordinal_at(self, shard: int, position: int) -> int:
         """How many records start before a position, which is not inside a cell that cannot be cut."""
-        count = sum(cell.records for cell in self.cells(split) if cell.stop <= position)
-        for cell in self.cells(split):
+        count = sum(cell.records for cell in self.cells(shard) if cell.stop <= position)
+        for cell in self.cells(shard):
             if cell.start < position < cell.stop:
-                count += int(np.searchsorted(self.positions(split, cell), position))
+                count += int(np.searchsorted(self.positions(shard, cell), position))
         return count
 
-    def position_of(self, split: int, ordinal: int) -> int:
+    def position_of(self, shard: int, ordinal: int) -> int:
         """Where a record starts, which lies in a cell that can be cut."""
-        for cell in self.cells(split):
+        for cell in self.cells(shard):
             if ordinal < cell.records:
-                return int(self.positions(split, cell)[ordinal])
+                return int(self.positions(shard, cell)[ordinal])
             ordinal -= cell.records
-        return self.cells(split)[-1].stop
+        return self.cells(shard)[-1].stop
 
     def _count(self, progress: Callable[[int], None] | None) -> list[list[Cell]]:
         with self._lock:
             if self._cells is None:
-                table = self._source.splits()
+                table = self._source.shards()
                 cache = _Cache(table.names, table.versions)
-                found = [cache.get(split) if weight else [] for split, weight in enumerate(table.weights.tolist())]
-                unknown = [split for split, cells in enumerate(found) if cells is None]
-                count = partial(self._count_split, progress=progress)
+                found = [cache.get(shard) if weight else [] for shard, weight in enumerate(table.weights.tolist())]
+                unknown = [shard for shard, cells in enumerate(found) if cells is None]
+                count = partial(self._count_shard, progress=progress)
                 counted = dict(zip(unknown, parallel_map(count, unknown, waits=self._source.remote), strict=True))
                 cache.put(counted)
-                self._cells = [counted[split] if cells is None else cells for split, cells in enumerate(found)]
+                self._cells = [counted[shard] if cells is None else cells for shard, cells in enumerate(found)]
             return self._cells
 
-    def _count_split(self, split: int, progress: Callable[[int], None] | None) -> list[Cell]:
+    def _count_shard(self, shard: int, progress: Callable[[int], None] | None) -> list[Cell]:
         cells = []
-        for start, stop, cuttable, known in self._source.extents([split])[0]:
+        for start, stop, cuttable, known in self._source.extents([shard])[0]:
             if known is not None:
                 cells.append(Cell(start, stop, cuttable, known))
                 continue
@@ -103,7 +103,7 @@ class Counts:
             stops = [*range(start + step, stop, step), stop]
             before = np.zeros(len(stops), np.int64)
             # One reader takes the extent from its start, so that no count rests on a guess.
-            for chunk in self._source.read([Span(split, start, stop)], None, 0):
+            for chunk in self._source.read([Span(shard, start, stop)], None, 0):
                 before += np.searchsorted(chunk.records.positions, stops) if cuttable else len(chunk.records)
             bounds = zip([start, *stops], stops, np.diff(before, prepend=0).tolist(), strict=False)
             cells += [Cell(low, high, cuttable, records) for low, high, records in bounds]
@@ -130,15 +130,15 @@ class _Cache:
         except (OSError, ValueError, TypeError):
             return {}
 
-    def get(self, split: int) -> list[Cell] | None:
+    def get(self, shard: int) -> list[Cell] | None:
         if self._versions is None:
             return None
-        folder, _, name = self._names[split].rpartition("/")
+        folder, _, name = self._names[shard].rpartition("/")
         if folder not in self._folders:
             self._folders[folder] = self._load(folder)
         try:
             version, cells = self._folders[folder][name]
-            return [Cell(*cell) for cell in cells] if version == self._versions[split] else None
+            return [Cell(*cell) for cell in cells] if version == self._versions[shard] else None
         except (KeyError, ValueError, TypeError):
             return None
 
@@ -146,9 +146,9 @@ class _Cache:
         if self._versions is None:
             return
         additions: defaultdict[str, dict[str, Json]] = defaultdict(dict)
-        for split, cells in counted.items():
-            folder, _, name = self._names[split].rpartition("/")
-            additions[folder][name] = [self._versions[split], cells]
+        for shard, cells in counted.items():
+            folder, _, name = self._names[shard].rpartition("/")
+            additions[folder][name] = [self._versions[shard], cells]
         for folder, entries in additions.items():
             path = self._path(folder)
             with contextlib.suppress(OSError):

@@ -9,7 +9,7 @@ from headrace import _native
 from headrace._order.options import Layout
 from headrace._order.pieces import Fetched, Piece
 from headrace._order.route import Lot
-from headrace._sources.base import RecordSet
+from headrace._records.source import RecordSet
 from headrace._tally import Tally
 from headrace._types import Ints
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from headrace._errors import check_count
-from headrace._sources.base import Profile
+from headrace._records.source import Profile
 
 # A window is drawn from at least `_RUNS` places. More mix sorted data better, but each is a request to a store, so only
 # a window of fewer than `_LONG_WINDOW` records gets more, to make up for its length.

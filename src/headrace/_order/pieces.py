@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace._order.keys import FULL, derive_each, uniform
 from headrace._order.route import Cursor, Lot
-from headrace._sources.base import Chunk, RecordSet, Source, Span
+from headrace._records.source import Chunk, RecordSet, Source, Span
 from headrace._tally import Tally
 from headrace._types import Array, Ints, Json
 
@@ -118,7 +118,7 @@ def _wanted_rows(piece: Piece, records: RecordSet, start: int, low: int, high: i
     if piece.share != EVERY:
         rows = rows[in_share(start + rows, piece.share, piece.salt)]
     if tally and piece.keep_rate < 1:
-        kept = uniform(derive_each(piece.keep_key, records.splits[rows], records.positions[rows])) < piece.keep_rate
+        kept = uniform(derive_each(piece.keep_key, records.shards[rows], records.positions[rows])) < piece.keep_rate
         tally.count("sampled_out", len(rows) - int(kept.sum()))
         rows = rows[kept]
     return rows

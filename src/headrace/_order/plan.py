@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace import _native
-from headrace._background import Workers
 from headrace._order.counts import Counts
 from headrace._order.keys import Use, derive, permutation
 from headrace._order.options import Layout, OrderOptions
 from headrace._order.pieces import EVERY, Piece
 from headrace._order.route import Lot
 from headrace._order.shares import Division, narrow
-from headrace._sources.base import Extent, Source, Span
+from headrace._records.source import Extent, Source, Span
+from headrace._workers.threads import Pool
 
 # Files are opened, and their ranges permuted, in groups. A few hundred random files mix as well as all of them.
 _SCATTERED_GROUP, _ORDERED_GROUP = 256, 16
@@ -25,7 +25,7 @@ _SCATTERED_GROUP, _ORDERED_GROUP = 256, 16
 class _Stretch(NamedTuple):
     """This rank's part of one extent."""
 
-    split: int
+    shard: int
     start: int
     stop: int
     extent: Extent
@@ -84,14 +84,14 @@ class Plan:
 
     def _segments(self, group: int) -> list[_Segment]:
         part = slice(group * self._group_size, (group + 1) * self._group_size)
-        splits, starts, stops = (each[part].tolist() for each in self._share[:3])
-        following = self._share.splits[part.stop : part.stop + self._group_size].tolist()
-        opened = self._lap.source.extents(splits)
+        shards, starts, stops = (each[part].tolist() for each in self._share[:3])
+        following = self._share.shards[part.stop : part.stop + self._group_size].tolist()
+        opened = self._lap.source.extents(shards)
         if following and self._lap.source.remote:  # or reading would stall at each group; any error comes again then
-            Workers(1).start(partial(self._lap.source.extents, following))
+            Pool(1).submit(partial(self._lap.source.extents, following))
         stretches = [
-            _Stretch(split, max(start, extent.start), min(stop, extent.stop), extent)
-            for split, start, stop, extents in zip(splits, starts, stops, opened, strict=True)
+            _Stretch(shard, max(start, extent.start), min(stop, extent.stop), extent)
+            for shard, start, stop, extents in zip(shards, starts, stops, opened, strict=True)
             for extent in extents
             if extent.start < stop and start < extent.stop
         ]
@@ -107,7 +107,7 @@ class Plan:
         return [segment for segment in segments if segment.pieces]
 
     def _in_order(self, stretch: _Stretch) -> _Segment:
-        split, start, stop, extent = stretch
+        shard, start, stop, extent = stretch
         if not extent.cuttable:
             return _Segment(stop - start, 1, partial(self._stream, stretch))
         count = 1 if self._layout.whole else -(-(stop - start) // self._layout.grain)
@@ -115,24 +115,24 @@ class Plan:
 
         def piece(index: int) -> Piece:
             bounds = _cut_at(start, stop, count, index), _cut_at(start, stop, count, index + 1)
-            return self._blank._replace(spans=(Span(split, *bounds, ordered_until),))
+            return self._blank._replace(spans=(Span(shard, *bounds, ordered_until),))
 
         return _Segment(stop - start, count, piece)
 
     def _stream(self, stretch: _Stretch, index: int) -> Piece:
-        split, start, stop, extent = stretch
-        rows, warning = self._division.rows_in(self._share, split, extent), None
+        shard, start, stop, extent = stretch
+        rows, warning = self._division.rows_in(self._share, shard, extent), None
         shared = rows is not None or (start, stop) != extent[:2]
-        if shared and (extent.stop - extent.start) * self._world > 2 * self._lap.source.splits().weights.sum():
+        if shared and (extent.stop - extent.start) * self._world > 2 * self._lap.source.shards().weights.sum():
             warning = (
-                f"{self._lap.source.splits().names[split]} cannot be cut, so each rank that shares it reads "
+                f"{self._lap.source.shards().names[shard]} cannot be cut, so each rank that shares it reads "
                 "more than twice its own part. Write more shards or row groups than there are ranks."
             )
         ordered_until = extent.stop if self._layout.slots == 1 else 0
         return self._blank._replace(
-            spans=(Span(split, extent.start, extent.stop, ordered_until, derive(self._lap.key, Use.STREAM, split)),),
+            spans=(Span(shard, extent.start, extent.stop, ordered_until, derive(self._lap.key, Use.STREAM, shard)),),
             share=narrow(EVERY, start, stop, extent.start, extent.stop),
-            salt=self._division.salt(split),
+            salt=self._division.salt(shard),
             rows=rows,
             warning=warning,
         )
@@ -157,9 +157,9 @@ class _Ranges:
         first, stop = (_cut_at(0, total, self._pieces, each) for each in (index, index + 1))
         for number in _native.permute_indices(first, stop, total, self._key).tolist():
             which = bisect_right(self._firsts, number) - 1
-            split, start, end, _ = self._stretches[which]
+            shard, start, end, _ = self._stretches[which]
             count, at = self._firsts[which + 1] - self._firsts[which], number - self._firsts[which]
-            spans.append(Span(split, start + (end - start) * at // count, start + (end - start) * (at + 1) // count))
+            spans.append(Span(shard, start + (end - start) * at // count, start + (end - start) * (at + 1) // count))
         return self._blank._replace(spans=tuple(spans))
 
 
@@ -174,7 +174,7 @@ class Lap:
 
     def division(self, world: int) -> Division:
         if world not in self._divisions:
-            self._divisions[world] = Division(self.source.splits(), self._counts, self.options, self.key, world)
+            self._divisions[world] = Division(self.source.shards(), self._counts, self.options, self.key, world)
         return self._divisions[world]
 
     def plan(self, rank: int, world: int) -> Plan:

@@ -8,21 +8,21 @@ from headrace._order.counts import Counts
 from headrace._order.keys import FULL, Use, derive, derive_each, permutation, uniform
 from headrace._order.options import OrderOptions
 from headrace._order.pieces import in_share
-from headrace._sources.base import Extent, SplitTable
+from headrace._records.source import Extent, ShardTable
 from headrace._types import Ints
 
 
 class Share(NamedTuple):
-    """One rank's part of a lap: `[starts[i], stops[i])` of each of `splits`, in order."""
+    """One rank's part of a lap: `[starts[i], stops[i])` of each of `shards`, in order."""
 
-    splits: Ints
+    shards: Ints
     starts: Ints
     stops: Ints
-    rows: dict[int, tuple[int, int]]  # by split, where the part is a range of record numbers instead
+    rows: dict[int, tuple[int, int]]  # by shard, where the part is a range of record numbers instead
 
 
 class Division:
-    def __init__(self, table: SplitTable, counts: Counts, options: OrderOptions, key: int, world: int) -> None:
+    def __init__(self, table: ShardTable, counts: Counts, options: OrderOptions, key: int, world: int) -> None:
         self._table, self._counts, self._partition = table, counts, options.partition
         self._key, self._world = key, world
         count = len(table.weights)
@@ -32,7 +32,7 @@ class Division:
         self.left_out = count - len(order)
         self._order = order[table.weights[order] > 0]
         self._by_records = self._partition == "records" and world > 1
-        lengths = (counts.per_split() if self._by_records else table.weights)[self._order]
+        lengths = (counts.per_shard() if self._by_records else table.weights)[self._order]
         self._line = np.concatenate([[0], np.cumsum(lengths)])
 
     def _bounds(self, rank: int) -> tuple[int, int]:
@@ -45,15 +45,15 @@ class Division:
         if self._partition == "files":
             each, extra = divmod(len(weights), self._world)
             first = rank * each + min(rank, extra)
-            splits = self._order[(self._order >= first) & (self._order < first + each + (rank < extra))]
-            return Share(splits, np.zeros_like(splits), weights[splits], {})
+            shards = self._order[(self._order >= first) & (self._order < first + each + (rank < extra))]
+            return Share(shards, np.zeros_like(shards), weights[shards], {})
         low, high = self._bounds(rank)
         places = self._places(low, high, last=rank == self._world - 1)
-        splits, bases, ends = self._order[places], self._line[places], self._line[places + 1]
+        shards, bases, ends = self._order[places], self._line[places], self._line[places + 1]
         starts, stops = np.maximum(low - bases, 0), np.minimum(high, ends) - bases
         if not self._by_records:
-            return Share(splits, starts, stops, {})
-        share = Share(splits, np.zeros_like(splits), weights[splits], {})
+            return Share(shards, starts, stops, {})
+        share = Share(shards, np.zeros_like(shards), weights[shards], {})
         for index in np.flatnonzero((starts > 0) | (stops < ends - bases)).tolist():
             self._place_rows(share, index, int(starts[index]), int(stops[index]))
         return share
@@ -67,50 +67,50 @@ class Division:
         return places[np.where(bases == ends, bases >= low, np.minimum(ends, high) > np.maximum(bases, low))]
 
     def _place_rows(self, share: Share, index: int, low: int, high: int) -> None:
-        split = int(share.splits[index])
-        cells = self._counts.cells(split)
+        shard = int(share.shards[index])
+        cells = self._counts.cells(shard)
         if all(cell.cuttable for cell in cells):
-            share.starts[index] = self._counts.position_of(split, low) if low else 0
-            share.stops[index] = self._counts.position_of(split, high)
+            share.starts[index] = self._counts.position_of(shard, low) if low else 0
+            share.stops[index] = self._counts.position_of(shard, high)
             return
         ends = np.cumsum([cell.records for cell in cells])
         first = int(np.searchsorted(ends, low, "right"))
         share.starts[index], share.stops[index] = cells[first].start, cells[int(np.searchsorted(ends, high))].stop
-        share.rows[split] = (low, high)
+        share.rows[shard] = (low, high)
 
-    def rows_in(self, share: Share, split: int, extent: Extent) -> tuple[int, int] | None:
+    def rows_in(self, share: Share, shard: int, extent: Extent) -> tuple[int, int] | None:
         """The rank's range of record numbers in an extent that cannot be cut, if it has one."""
-        if split not in share.rows:
+        if shard not in share.rows:
             return None
-        before, (low, high) = self._counts.ordinal_at(split, extent.start), share.rows[split]
+        before, (low, high) = self._counts.ordinal_at(shard, extent.start), share.rows[shard]
         return max(low - before, 0), high - before
 
-    def salt(self, split: int) -> int:
-        return derive(self._key, Use.SHARE, split)
+    def salt(self, shard: int) -> int:
+        return derive(self._key, Use.SHARE, shard)
 
     def records(self, rank: int) -> int:
         """How many records a rank gets, before any are sampled out or filtered."""
         if self._by_records:
             low, high = self._bounds(rank)
             return high - low
-        splits, starts, stops, _ = self.share(rank)
-        whole = (starts == 0) & (stops == self._table.weights[splits])
-        parts = zip(splits[~whole].tolist(), starts[~whole].tolist(), stops[~whole].tolist(), strict=True)
-        return int(self._counts.per_split()[splits[whole]].sum()) + sum(self._records_in(*part) for part in parts)
+        shards, starts, stops, _ = self.share(rank)
+        whole = (starts == 0) & (stops == self._table.weights[shards])
+        parts = zip(shards[~whole].tolist(), starts[~whole].tolist(), stops[~whole].tolist(), strict=True)
+        return int(self._counts.per_shard()[shards[whole]].sum()) + sum(self._records_in(*part) for part in parts)
 
-    def _records_in(self, split: int, start: int, stop: int) -> int:
+    def _records_in(self, shard: int, start: int, stop: int) -> int:
         count = 0
-        for cell in self._counts.cells(split):
+        for cell in self._counts.cells(shard):
             low, high = max(start, cell.start), min(stop, cell.stop)
             if (low, high) == (cell.start, cell.stop):
                 count += cell.records
             elif low < high and cell.cuttable:
-                count += int(np.diff(np.searchsorted(self._counts.positions(split, cell), [low, high]))[0])
+                count += int(np.diff(np.searchsorted(self._counts.positions(shard, cell), [low, high]))[0])
             elif low < high:
                 share = narrow((0, FULL), low, high, cell.start, cell.stop)
                 for first in range(0, cell.records, 1 << 20):
                     ordinals = np.arange(first, min(first + (1 << 20), cell.records))
-                    count += int(in_share(ordinals, share, self.salt(split)).sum())
+                    count += int(in_share(ordinals, share, self.salt(shard)).sum())
         return count
 
 

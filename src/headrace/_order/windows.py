@@ -15,7 +15,7 @@ from headrace._order.options import Layout, OrderOptions, lay_out
 from headrace._order.pieces import Piece
 from headrace._order.plan import Feed, Lap
 from headrace._order.route import Leg, Lot, Route
-from headrace._sources.base import RecordSet, Source
+from headrace._records.source import RecordSet, Source
 from headrace._tally import Tally
 from headrace._types import Ints
 
@@ -115,7 +115,7 @@ def windows(course: Course, route: Route, open_supply: Callable[[Feed], Supply])
 
 def _note_share(course: Course, lap: Lap, tally: Tally) -> None:
     tally.count("files_sampled_out", lap.division(course.world).left_out)
-    files = len(course.source.splits().weights)
+    files = len(course.source.shards().weights)
     if course.options.partition == "files" and 0 < files <= course.rank:
         tally.warn([f'Rank {course.rank} has no data: there are only {files} files. Use partition="bytes".'])
 

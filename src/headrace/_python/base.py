@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from headrace._order.options import OrderOptions
-from headrace._processes.pool import Processes
 from headrace._python.examples import EXAMPLE, PART, Assembly
-from headrace._sources.base import UNIT_BYTES, Decoded
+from headrace._records.source import UNIT_BYTES, Decoded
 from headrace._types import Array, Columns, Ints
+from headrace._workers.processes.pool import Processes
 
 
 @dataclass(frozen=True)

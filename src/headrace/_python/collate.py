@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from headrace._errors import SchemaError
-from headrace._processes import here
 from headrace._python.stacks import Row, is_plain_tensor, tensor_stack
 from headrace._types import Array
+from headrace._workers.processes import here
 
 _NUMBERS = (int, float, complex, np.number, np.bool_, np.datetime64)
 _LARGE = 4096  # bytes from which arrays are copied one by one, into memory that is warm or shared

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from headrace._errors import UsageError
-from headrace._meter import charge
-from headrace._processes import here
-from headrace._processes.pickling import unpack
 from headrace._python.collate import collate as default_collate
 from headrace._python.rows import from_rows, stack_rows, to_rows
 from headrace._types import Array, Columns
+from headrace._workers.meter import charge
+from headrace._workers.processes import here
+from headrace._workers.processes.pickling import unpack
 
 PART, EXAMPLE = "part", "example"
 _PADDING = "is_padding"

@@ -10,12 +10,12 @@ import numpy as np
 from headrace import _native
 from headrace._errors import UsageError
 from headrace._order.keys import derive
-from headrace._processes import here
 from headrace._python.base import PythonSource, Use, gather
 from headrace._python.examples import boxed, pack_each, unpack_each
 from headrace._python.stacks import place, stacks_for
-from headrace._sources.base import Chunk, Decoded, Extent, Profile, Span, SplitTable
+from headrace._records.source import Chunk, Decoded, Extent, Profile, ShardTable, Span
 from headrace._types import Array, Ints, Json
+from headrace._workers.processes import here
 
 # Stored states rest on these.
 _LONGEST_SPLIT = 1 << 20
@@ -60,8 +60,8 @@ class Items:
 class _Places:
     """Places on the line of all indices. Shuffling maps each to an index."""
 
-    def __init__(self, split: int, base: int, positions: Ints) -> None:
-        self._split, self._base, self.positions = split, base, positions
+    def __init__(self, shard: int, base: int, positions: Ints) -> None:
+        self._shard, self._base, self.positions = shard, base, positions
         self._indices: Ints | None = None
 
     @property
@@ -69,14 +69,14 @@ class _Places:
         return np.arange(len(self) + 1)
 
     @property
-    def splits(self) -> Array:
-        return np.full(len(self), self._split)
+    def shards(self) -> Array:
+        return np.full(len(self), self._shard)
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def take(self, rows: Ints, /) -> "_Places":
-        return _Places(self._split, self._base, self.positions[rows])
+        return _Places(self._shard, self._base, self.positions[rows])
 
     def indices(self, count: int, key: int | None) -> Ints:
         if self._indices is None:
@@ -105,21 +105,21 @@ class IndexedSource(PythonSource):
         self._bounds = [count * index // max(parts, 1) for index in range(parts + 1)]
         names = [f"indices {low} to {high - 1}" for low, high in pairwise(self._bounds)]
         lengths = np.array([high - low for low, high in pairwise(self._bounds)], np.int64)
-        self._table = SplitTable(names, lengths, counts=lengths)
+        self._table = ShardTable(names, lengths, counts=lengths)
         self._items = Items(self._data, use.assembly.stacks and not (use.mixed or use.filtered))
         # A filter has to see the examples, so they are loaded before it, and only then.
         use.assembly.fetchers.append(self._items if not use.filtered else unpack_each if use.processes else list)
         if use.processes is not None:
             use.processes.share(self._items)
 
-    def splits(self) -> SplitTable:
+    def shards(self) -> ShardTable:
         return self._table
 
     def profile(self) -> Profile:
         return Profile(record_weight=1 if self._in_runs else _RECORD_WEIGHT)
 
-    def extents(self, splits: Sequence[int]) -> list[list[Extent]]:
-        return [[Extent(0, length, True, length)] for length in self._table.weights[list(splits)].tolist()]
+    def extents(self, shards: Sequence[int]) -> list[list[Extent]]:
+        return [[Extent(0, length, True, length)] for length in self._table.weights[list(shards)].tolist()]
 
     def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
         total = left = sum(span.stop - span.start for span in spans)
@@ -127,7 +127,7 @@ class IndexedSource(PythonSource):
             for start in range(span.start, span.stop, _CHUNK_ROWS):
                 positions = np.arange(start, min(start + _CHUNK_ROWS, span.stop))
                 left -= len(positions)
-                yield Chunk(_Places(span.split, self._bounds[span.split], positions), left=left / total)
+                yield Chunk(_Places(span.shard, self._bounds[span.shard], positions), left=left / total)
 
     def decode(self, chunks: list[_Places], refs: Ints, key: int) -> Decoded:
         order = key if self._permutes else None

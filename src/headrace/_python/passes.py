@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from headrace._errors import StateError, UsageError
 from headrace._order.keys import derive
-from headrace._processes import here
 from headrace._python.examples import pack_each, size_of
 from headrace._python.marks import from_json, to_json
 from headrace._python.seeding import generator, takes_rng
 from headrace._types import Json
+from headrace._workers.processes import here
 
 _HANDFUL_BYTES = 2 << 20
 _MARK_VERSION = 1

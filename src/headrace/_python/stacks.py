@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._processes import here
+from headrace._workers.processes import here
 
 _SMALLEST = 32 << 10  # bytes
 _MOST_FIELDS = 64  # a longer list is taken to hold numbers

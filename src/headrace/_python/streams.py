@@ -9,14 +9,14 @@ import numpy as np
 
 from headrace._columns import offsets_of
 from headrace._errors import UsageError
-from headrace._meter import charge
 from headrace._order.options import ORDERED_WINDOW
-from headrace._processes.pool import Processes
 from headrace._python.base import PythonSource, Use, gather
 from headrace._python.examples import boxed, unpack_each
 from headrace._python.passes import AGAIN, Handful, Once, Opener, Pass
-from headrace._sources.base import Chunk, Decoded, Extent, Profile, Span, SplitTable
+from headrace._records.source import Chunk, Decoded, Extent, Profile, ShardTable, Span
 from headrace._types import Array, Ints, Json
+from headrace._workers.meter import charge
+from headrace._workers.processes.pool import Processes
 
 # Stored states rest on these.
 _SHARD_WEIGHT = 1 << 20
@@ -36,7 +36,7 @@ class _Examples:
         self.offsets = offsets_of(sizes)
 
     @property
-    def splits(self) -> Array:
+    def shards(self) -> Array:
         return np.full(len(self), self._shard)
 
     def __len__(self) -> int:
@@ -50,7 +50,7 @@ class StreamSource(PythonSource):
     def __init__(self, open_shard: Callable[..., Iterable[Any]], shards: int) -> None:
         self._opener, self._one_shot = Opener(open_shard), isinstance(open_shard, Once)
         names = [f"shard {index}" for index in range(shards)]
-        self._table = SplitTable(names, np.full(shards, _SHARD_WEIGHT, np.int64))
+        self._table = ShardTable(names, np.full(shards, _SHARD_WEIGHT, np.int64))
 
     def bound(self, use: Use) -> Self:
         if self._one_shot and use.padded:
@@ -66,7 +66,7 @@ class StreamSource(PythonSource):
     def _in_workers(self) -> bool:
         return self.use.processes is not None and not self._one_shot
 
-    def splits(self) -> SplitTable:
+    def shards(self) -> ShardTable:
         return self._table
 
     def profile(self) -> Profile:
@@ -77,8 +77,8 @@ class StreamSource(PythonSource):
     def _ordered_window(self) -> int:
         return min(max(_WINDOW_BATCHES * self.use.options.batch_size, _SHORTEST_WINDOW), _LONGEST_WINDOW)
 
-    def extents(self, splits: Sequence[int]) -> list[list[Extent]]:
-        return [[Extent(0, _SHARD_WEIGHT, cuttable=False)] for _ in splits]
+    def extents(self, shards: Sequence[int]) -> list[list[Extent]]:
+        return [[Extent(0, _SHARD_WEIGHT, cuttable=False)] for _ in shards]
 
     def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
         (span,), options = spans, self.use.options
@@ -87,12 +87,12 @@ class StreamSource(PythonSource):
             raise UsageError(f"These options need the number of examples, and counting would use them up. {AGAIN}")
         fewest = _SHUFFLED if options.shuffle.records > 1 else self._ordered_window // 2
         most = min(max(options.batch_size, fewest), _MOST)
-        start = (self._opener, span.split, span.key or 0, most, mark)
+        start = (self._opener, span.shard, span.key or 0, most, mark)
         processes = self.use.processes if self._in_workers else None
         # `len()` counts before any worker is started.
         handfuls = _away(processes, start) if processes and (processes.team or not counting) else _here(start)
         for examples, sizes, first, own_mark, last in handfuls:
-            records = _Examples(span.split, boxed(examples), np.array(sizes, np.int64), first + np.arange(len(sizes)))
+            records = _Examples(span.shard, boxed(examples), np.array(sizes, np.int64), first + np.arange(len(sizes)))
             yield Chunk(records, own_mark, left=0.0 if last else 1.0)
             if last:
                 return

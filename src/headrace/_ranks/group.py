@@ -15,8 +15,8 @@ from typing import Any
 
 from headrace._errors import StateError, UsageError, WorkerTimeoutError
 from headrace._ranks.detect import Ranks, jax_client
-from headrace._runtime.threads import Crew
 from headrace._types import Json
+from headrace._workers.threads import Scope
 
 _YES = 1 << 32  # a ballot adds 1, and this much more for a yes
 _FIRST_PAUSE, _LONGEST_PAUSE = 50e-6, 0.005
@@ -72,13 +72,13 @@ class Group:
 class Votes:
     """One run's agreement. Votes are cast by the background thread, ahead of the steps that they decide."""
 
-    def __init__(self, group: Group, run: str, crew: Crew, need_all: bool, start: Json) -> None:
-        self._group, self._store, self._run, self._crew, self._need_all = group, group.store, run, crew, need_all
+    def __init__(self, group: Group, run: str, scope: Scope, need_all: bool, start: Json) -> None:
+        self._group, self._store, self._run, self._scope, self._need_all = group, group.store, run, scope, need_all
         self._round = 0
         self._left_at: list[int] = []  # for each rank that left: the first round that it did not vote in
         self._over = False
         self._lock = threading.RLock()
-        crew.on_close(self._leave)
+        scope.on_close(self._leave)
         rank, first = group.first_word(f"{run}/start", start)
         if first != start:
             group.fail(f"rank {rank} starts at epoch and batch {first}, and this one at {start}")
@@ -86,7 +86,7 @@ class Votes:
     def steps(self, ready: int, wanted: int) -> int:
         key = f"{self._run}/{self._round}"
         with self._lock:
-            self._crew.check()
+            self._scope.check()
             ballots = self._store.add(key, 1 + _YES * (ready == wanted))
             self._round += 1
         # Whoever votes last knows that all have read the round before.
@@ -104,7 +104,7 @@ class Votes:
         pause, limit = _FIRST_PAUSE, self._store.timeout.total_seconds()
         deadline = time.monotonic() + limit
         while ballots % _YES < self._group.ranks.world - sum(left < self._round for left in self._left_at):
-            self._crew.check()
+            self._scope.check()
             time.sleep(pause)
             pause = min(pause * 1.5, _LONGEST_PAUSE)
             ballots = self._store.add(key, 0)
@@ -125,7 +125,7 @@ class Votes:
         self._over = True
         gone, deadline = self._store.add(f"{self._run}/gone", 1), time.monotonic() + _FAREWELL
         staying = self._group.ranks.world - len(self._left_at)
-        while self._group.ranks.rank == 0 and gone < staying and time.monotonic() < deadline and not self._crew.closed:
+        while self._group.ranks.rank == 0 and gone < staying and time.monotonic() < deadline and not self._scope.closed:
             time.sleep(_LONGEST_PAUSE / 5)
             gone = self._store.add(f"{self._run}/gone", 0)
 

@@ -6,12 +6,12 @@ from functools import partial
 
 from headrace._order.route import Route
 from headrace._order.windows import Course, windows
-from headrace._parallel import usable_cpus
 from headrace._runtime.rows import make_pools
 from headrace._runtime.supply import ReadAhead
-from headrace._runtime.threads import Crew
 from headrace._state.checkpoint import Origin
 from headrace._state.resume import first_progress
+from headrace._workers.cpus import usable_cpus
+from headrace._workers.threads import Scope
 
 
 def batches_of(records: int, batch_size: int, drop_last: bool) -> int:
@@ -26,10 +26,10 @@ def steps_in_epoch(courses: Sequence[Course], uneven: str, drop_last: bool) -> i
     return batches_of(min(records) if uneven == "drop" else max(records), batch_size, drop_last)
 
 
-def steps_after_reshard(courses: Sequence[Course], origin: Origin, uneven: str, drop_last: bool, crew: Crew) -> int:
+def steps_after_reshard(courses: Sequence[Course], origin: Origin, uneven: str, drop_last: bool, scope: Scope) -> int:
     """The number of the epoch's last batch. What the old ranks left has no known count, so this reads all of it."""
     records, number = [], 0
-    pool = make_pools(crew, usable_cpus(), any(course.source.remote for course in courses)).reads
+    pool = make_pools(scope, usable_cpus(), any(course.source.remote for course in courses)).reads
 
     def count(course: Course, route: Route) -> int:
         each = windows(course, route, partial(ReadAhead, course.source, pool))

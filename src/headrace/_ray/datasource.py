@@ -14,7 +14,7 @@ from ray.data.extensions import ArrowTensorArray
 
 from headrace._adapters.arrow import to_array
 from headrace._ray.parts import divide, read_part
-from headrace._sources.base import Span
+from headrace._records.source import Span
 from headrace._sources.files import FileSource
 from headrace._types import Column
 
@@ -26,7 +26,7 @@ class HeadraceDatasource(Datasource):  # type: ignore[misc]
     def __init__(self, source: FileSource, *, cut_files: bool) -> None:
         super().__init__()
         self._source, self._cut_files = source, cut_files
-        self._stored_bytes = int(source.splits().weights.sum())
+        self._stored_bytes = int(source.shards().weights.sum())
         self._expansion = source.row_bytes() / source.profile().record_weight
         # Put once, with its features resolved, so that all tasks agree on them and none carries the list of files.
         self._reference = ray.put(source)
@@ -45,12 +45,12 @@ class HeadraceDatasource(Datasource):  # type: ignore[misc]
         return int(self._stored_bytes * self._expansion)
 
     def get_read_tasks(self, parallelism: int, per_task_row_limit: int | None = None, **context: Any) -> list[Any]:
-        names, tasks = self._source.splits().names, []
+        names, tasks = self._source.shards().names, []
         for part in self._parts(parallelism):
             metadata = BlockMetadata(
                 num_rows=None,
                 size_bytes=int(sum(span.stop - span.start for span in part) * self._expansion),
-                input_files=list(dict.fromkeys(names[span.split] for span in part)),
+                input_files=list(dict.fromkeys(names[span.shard] for span in part)),
                 exec_stats=None,
             )
             read = partial(_tables, self._reference, part)

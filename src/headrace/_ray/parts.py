@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from headrace._order.options import OrderOptions, lay_out
-from headrace._sources.base import RecordSet, Source, Span
+from headrace._records.source import RecordSet, Source, Span
 from headrace._types import Columns
 
 _STORED_BYTES, _DECODED_BYTES = 8 << 20, 16 << 20  # the most that is decoded at a time
@@ -18,17 +18,17 @@ _STORED_BYTES, _DECODED_BYTES = 8 << 20, 16 << 20  # the most that is decoded at
 
 def divide(source: Source, count: int, *, cut_files: bool) -> list[list[Span]]:
     """At most `count` parts of about equal weight, in file order. Only files longer than a part are opened."""
-    weights = source.splits().weights.tolist()
+    weights = source.shards().weights.tolist()
     step = max(-(-sum(weights) // count), 1)
-    long = [split for split, weight in enumerate(weights) if cut_files and weight > step]
+    long = [shard for shard, weight in enumerate(weights) if cut_files and weight > step]
     extents = dict(zip(long, source.extents(long), strict=True))
     placed, base = [], 0
-    for split, weight in enumerate(weights):
-        stretches = [each[:3] for each in extents[split]] if split in extents else [(0, weight, False)] * (weight > 0)
+    for shard, weight in enumerate(weights):
+        stretches = [each[:3] for each in extents[shard]] if shard in extents else [(0, weight, False)] * (weight > 0)
         for start, stop, cuttable in stretches:
             cuts = range(start + step - (base + start) % step, stop, step) if cuttable else ()
             for low, high in zip([start, *cuts], [*cuts, stop], strict=True):
-                placed.append(((base + (low + high) // 2) // step, Span(split, low, high)))
+                placed.append(((base + (low + high) // 2) // step, Span(shard, low, high)))
         base += weight
     return [[span for _, span in part] for _, part in groupby(placed, lambda each: each[0])]
 
@@ -47,11 +47,11 @@ def read_part(source: Source, part: Sequence[Span]) -> Iterator[Columns]:
 
 def _chunks(source: Source, part: Sequence[Span]) -> Iterator[RecordSet]:
     grain = lay_out(OrderOptions(1), source.profile()).grain
-    for split, group in groupby(part, lambda span: span.split):
+    for shard, group in groupby(part, lambda span: span.shard):
         spans = list(group)
-        for extent in source.extents([split])[0]:
+        for extent in source.extents([shard])[0]:
             start, stop = max(extent.start, spans[0].start), min(extent.stop, spans[-1].stop)
-            for chunk in source.read([Span(split, start, stop)], None, grain) if start < stop else ():
+            for chunk in source.read([Span(shard, start, stop)], None, grain) if start < stop else ():
                 _warn(chunk.damage)
                 if len(chunk.records):
                     yield chunk.records

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from headrace._errors import UsageError
-from headrace._meter import charge
 from headrace._order.keys import derive
-from headrace._processes import here
-from headrace._processes.failure import Failure
-from headrace._processes.pool import Processes
 from headrace._python.examples import EXAMPLE, Assembly
 from headrace._python.seeding import generator, takes_rng
 from headrace._types import Array, Columns
+from headrace._workers.meter import charge
+from headrace._workers.processes import here
+from headrace._workers.processes.failure import Failure
+from headrace._workers.processes.pool import Processes
 
 
 class Callback:

@@ -10,15 +10,15 @@ from headrace._columns import concat, select
 from headrace._errors import SchemaError
 from headrace._order.keys import derive, derive_each, permutation, uniform
 from headrace._order.windows import Course
+from headrace._records.source import Source
 from headrace._runtime.rows import Batches, Routes, Rows
-from headrace._sources.base import Source
 from headrace._sources.files import FileSource
 from headrace._types import Columns
 
 
 def shared_finisher(courses: Sequence[Course]) -> Callable[[Columns], Any] | None:
     """A batch is finished once, after mixing, so all sources that have data must ask for the same."""
-    first, *others = [each.source for each in courses if each.source.splits().weights.any()] or [courses[0].source]
+    first, *others = [each.source for each in courses if each.source.shards().weights.any()] or [courses[0].source]
     for other in others:
         if odd := sorted(_padded_by_batch(first).items() ^ _padded_by_batch(other).items()):
             name, spec = odd[0]

@@ -10,15 +10,12 @@ from itertools import product
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
 
-from headrace._background import Abandoned
 from headrace._columns import concat
 from headrace._errors import HeadraceError, UsageError, WorkerTimeoutError
-from headrace._meter import Meter
 from headrace._order.keys import Use, derive
 from headrace._order.options import OrderOptions
 from headrace._order.route import Route
 from headrace._order.windows import Course
-from headrace._processes.pool import Processes
 from headrace._python.examples import Assembly
 from headrace._runtime import evening
 from headrace._runtime.callbacks import Callback, apply_transforms, finish_away
@@ -26,9 +23,12 @@ from headrace._runtime.evening import PADDING, Agreement, Stream
 from headrace._runtime.mixer import Mixer, shared_finisher
 from headrace._runtime.progress import Partial, Progress
 from headrace._runtime.rows import Batches, Pools, Routes, Rows, batches_per_unit, make_pools
-from headrace._runtime.threads import Ahead, Cancelled, Crew, Late, Pool, Task
 from headrace._tally import Tally
 from headrace._types import Columns
+from headrace._workers.ahead import Ahead
+from headrace._workers.meter import Meter
+from headrace._workers.processes.pool import Processes
+from headrace._workers.threads import Cancelled, Late, Pool, Scope, Task
 
 _ROWS_PER_TASK = 64  # when the loader yields single rows
 _MOST_STEPS_PER_VOTE = 64
@@ -44,7 +44,7 @@ class Job:
     single_rows: bool
     drop_last: bool
     uneven: str
-    agreement: Callable[[Crew, Progress], Agreement] | None
+    agreement: Callable[[Scope, Progress], Agreement] | None
     predicate: Callback | None
     transforms: list[Callback]
     convert: Callable[[Any], Any] | None  # to the framework
@@ -102,10 +102,10 @@ class Pipeline:
     def __init__(self, job: Job, start: Progress, meter: Meter) -> None:
         self.pid = os.getpid()
         self._timeout, self._meter = job.timeout, meter
-        self._crew = Crew(meter)
+        self._scope = Scope(meter)
         self._depth = job.processes and partial(job.processes.depth, job.prefetch)
         depth = self._depth() if self._depth else max(job.prefetch, 1) + job.threads * job.runs_user_code
-        self._deliveries = Ahead(Pool(self._crew, 1), _Producer(job, self._crew).deliveries(start), depth)
+        self._deliveries = Ahead(Pool(1, self._scope), _Producer(job, self._scope).deliveries(start), depth)
         self._waiting: Task[Delivery] | None = None
         self._error: BaseException | None = None
 
@@ -130,7 +130,7 @@ class Pipeline:
                 f"No batch arrived within timeout={self._timeout} seconds. A read, a transform or another rank is "
                 "stalled; if it is only slow, raise the timeout."
             ) from None
-        except (Abandoned, Cancelled):
+        except Cancelled:
             raise HeadraceError("The loader was closed while this thread waited for a batch.") from None
         finally:
             self._meter.add("waiting", perf_counter() - began)
@@ -138,22 +138,22 @@ class Pipeline:
     def close(self) -> None:
         # After a fork the threads are the parent's, and a lock may be held for ever.
         if self.pid == os.getpid():
-            self._crew.close()
+            self._scope.close()
 
 
 class _Producer:
     """Runs on one background thread: cuts batches, agrees on steps, and hands transforms to the pool."""
 
-    def __init__(self, job: Job, crew: Crew) -> None:
-        self._job, self._crew = job, crew
-        self._pools = make_pools(crew, job.threads, any(course.source.remote for course in job.courses))
-        self._finishers = self._pools.work if job.processes is None else Pool(crew, 2 * job.processes.count)
+    def __init__(self, job: Job, scope: Scope) -> None:
+        self._job, self._scope = job, scope
+        self._pools = make_pools(scope, job.threads, any(course.source.remote for course in job.courses))
+        self._finishers = self._pools.work if job.processes is None else Pool(2 * job.processes.count, scope)
         self._tally = Tally()
         self._rank, self._batch_size = job.courses[0].rank, job.courses[0].options.batch_size
 
     def deliveries(self, start: Progress) -> Iterator[Delivery | Task[Delivery]]:
         job = self._job
-        agreement = job.agreement and job.agreement(self._crew, start)
+        agreement = job.agreement and job.agreement(self._scope, start)
         finishing = Finishing(shared_finisher(job.courses), job.single_rows, job.transforms, job.key)
         for index, owed in enumerate(start.partials):
             yield self._replay(finishing, owed, start._replace(partials=start.partials[index + 1 :]))

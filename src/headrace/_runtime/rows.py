@@ -10,17 +10,18 @@ import numpy as np
 
 from headrace._columns import concat, cut, select
 from headrace._errors import HeadraceError
-from headrace._meter import charge
 from headrace._order.keys import Use, derive
 from headrace._order.route import Route
 from headrace._order.windows import Bounds, Course, Window, windows
-from headrace._parallel import WAITING_THREADS
+from headrace._records.source import UNIT_BYTES
 from headrace._runtime.callbacks import Callback, sift
 from headrace._runtime.supply import ReadAhead
-from headrace._runtime.threads import Ahead, Crew, Pool, Task
-from headrace._sources.base import UNIT_BYTES
 from headrace._tally import Tally
 from headrace._types import Columns, Ints
+from headrace._workers.ahead import Ahead
+from headrace._workers.cpus import WAITING_THREADS
+from headrace._workers.meter import charge
+from headrace._workers.threads import Pool, Scope, Task
 
 _UNIT_BATCHES = 1024
 EMPTY_RANDOM_LAPS = 64  # a lap may be empty by chance when records or files are sampled, or shared out at random
@@ -39,12 +40,13 @@ class Batches(NamedTuple):
 class Pools(NamedTuple):
     work: Pool
     reads: Pool
+    scope: Scope
 
 
-def make_pools(crew: Crew, threads: int, remote: bool) -> Pools:
+def make_pools(scope: Scope, threads: int, remote: bool) -> Pools:
     """Remote reads mostly wait, so they get threads of their own."""
-    work = Pool(crew, threads)
-    return Pools(work, Pool(crew, max(WAITING_THREADS, threads)) if remote else work)
+    work = Pool(threads, scope)
+    return Pools(work, Pool(max(WAITING_THREADS, threads), scope) if remote else work, scope)
 
 
 class _Unit(NamedTuple):
@@ -92,7 +94,7 @@ class Rows:
         stream = windows(course, route, partial(ReadAhead, course.source, pools.reads))
         ordered_depth = 2 + pools.work.size // 4
         depth = 1 if course.layout.permutes else ordered_depth
-        self._windows = claimed or Ahead(Pool(pools.work.crew, 1), stream, depth)
+        self._windows = claimed or Ahead(Pool(1, pools.scope), stream, depth)
         self._window: Window | None = None
         self._next = 0  # in the window
         self._window_error: Exception | None = None

@@ -5,10 +5,10 @@ from collections import Counter, deque
 from time import perf_counter
 from typing import Any
 
-from headrace._meter import Meter
 from headrace._runtime.pipeline import Delivery, Job, Pipeline
 from headrace._runtime.progress import Progress
 from headrace._tally import Tally
+from headrace._workers.meter import Meter
 
 _MOST_WARNINGS = 20  # for one loader; damage beyond that is only counted
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from headrace._order.pieces import Fetched, Piece, bytes_fetched, fetch
 from headrace._order.plan import Feed
 from headrace._order.route import Lot
-from headrace._runtime.threads import Ahead, Pool
-from headrace._sources.base import Source
+from headrace._records.source import Source
+from headrace._workers.ahead import Ahead
+from headrace._workers.threads import Pool, pause
 
 _CHUNKS_AHEAD = 3  # for each piece
 _BYTES_AHEAD = 256 << 20
@@ -45,7 +46,7 @@ class ReadAhead:
         return taken
 
     def _top_up(self) -> None:
-        self._pool.crew.check()
+        pause(0)
         while len(self._started) < self._most and (self._requested or self._request()):
             piece, chunks = self._requested.popleft()
             self._started.append((piece, Ahead(self._pool, chunks, _CHUNKS_AHEAD)))

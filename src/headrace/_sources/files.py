@@ -13,13 +13,13 @@ from headrace._features.base import BadRows
 from headrace._features.finish import finisher_for
 from headrace._features.infer import Features, Wanted
 from headrace._features.survey import Survey, combine
-from headrace._parallel import parallel_map, probe_all
-from headrace._sources.base import Chunk, Decoded, Extent, Profile, RecordSet, Span, SplitTable
-from headrace._sources.detect import FORMATS, detect
-from headrace._sources.format import Decoder, Format, Shelf
-from headrace._sources.refs import ROW_MASK, decode_by_owner, record_keys
+from headrace._formats.detect import FORMATS, detect
+from headrace._formats.format import Decoder, FileSet, Format
+from headrace._records.refs import ROW_MASK, decode_by_owner, record_keys
+from headrace._records.source import Chunk, Decoded, Extent, Profile, RecordSet, ShardTable, Span
 from headrace._storage.files import File
 from headrace._types import Columns, Ints, Json
+from headrace._workers.cpus import parallel_map, probe_all
 
 T = TypeVar("T")
 
@@ -39,11 +39,11 @@ class FileSource:
         given: Sequence[str] = (),
         as_stored: bool = False,
     ) -> None:
-        """See `Shelf` for `given` and `as_stored`."""
+        """See `FileSet` for `given` and `as_stored`."""
         self._arguments = (files, wanted, format, compression, skip_damage, given, as_stored)
         self._wanted, self._format, self._compression = wanted, format, compression
         self._inferred = wanted is None or isinstance(wanted, list)
-        self.shelf = Shelf(files, skip_damage, {}, given, as_stored, self.features, self._sampled)
+        self.fileset = FileSet(files, skip_damage, {}, given, as_stored, self.features, self._sampled)
         self.remote = any(file.remote for file in files)
         self.skips = skip_damage
         self._lock = threading.RLock()
@@ -54,10 +54,12 @@ class FileSource:
         return type(self), self._arguments, {"_known": {k: v for k, v in self._known.items() if k == "features"}}
 
     def with_features(self, wanted: Wanted, *, as_stored: bool = False) -> "FileSource":
-        shelf = self.shelf
-        source = FileSource(shelf.files, wanted, self._format, self._compression, self.skips, shelf.given, as_stored)
-        source.shelf.encodings = shelf.encodings
-        source._known |= {name: self._known[name] for name in ("splits", "survey") if name in self._known}
+        fileset = self.fileset
+        source = FileSource(
+            fileset.files, wanted, self._format, self._compression, self.skips, fileset.given, as_stored
+        )
+        source.fileset.encodings = fileset.encodings
+        source._known |= {name: self._known[name] for name in ("shards", "survey") if name in self._known}
         return source
 
     def as_stored(self) -> "FileSource":
@@ -74,36 +76,36 @@ class FileSource:
         known: T = self._known[name]
         return known
 
-    def _map(self, function: Callable[[int], T], splits: Sequence[int]) -> list[T]:
-        return probe_all(function, splits) if self.remote else list(map(function, splits))
+    def _map(self, function: Callable[[int], T], shards: Sequence[int]) -> list[T]:
+        return probe_all(function, shards) if self.remote else list(map(function, shards))
 
-    def format_of(self, split: int) -> Format:
-        if split not in self.shelf.encodings:
-            self.shelf.encodings[split] = detect(self.shelf.files[split], self._format, self._compression)
-        return self._format_named(self.shelf.encodings[split].format)
+    def format_of(self, shard: int) -> Format:
+        if shard not in self.fileset.encodings:
+            self.fileset.encodings[shard] = detect(self.fileset.files[shard], self._format, self._compression)
+        return self._format_named(self.fileset.encodings[shard].format)
 
     def _format_named(self, name: str) -> Format:
-        return self._formats.get(name) or self._formats.setdefault(name, FORMATS[name](self.shelf))
+        return self._formats.get(name) or self._formats.setdefault(name, FORMATS[name](self.fileset))
 
-    def splits(self) -> SplitTable:
-        def table() -> SplitTable:
-            files, read_as = self.shelf.files, f"{self._format} {self._compression} {self.skips}"
+    def shards(self) -> ShardTable:
+        def table() -> ShardTable:
+            files, read_as = self.fileset.files, f"{self._format} {self._compression} {self.skips}"
             versions = [f"{file.size} {file.version} {read_as}" for file in files]
             weights = np.array([file.size for file in files], np.int64)
-            return SplitTable([file.path for file in files], weights, versions=versions)
+            return ShardTable([file.path for file in files], weights, versions=versions)
 
-        return self._once("splits", table)
+        return self._once("shards", table)
 
     def _spread(self, count: int) -> list[int]:
         """Up to `count` files that are not empty, evenly spaced from the first to the last."""
-        filled = np.flatnonzero(self.splits().weights)
+        filled = np.flatnonzero(self.shards().weights)
         count = min(count, len(filled))
         return [int(filled[index * (len(filled) - 1) // max(count - 1, 1)]) for index in range(count)]
 
     def _sampled(self) -> list[int]:
-        splits = self._spread(_SURVEY_FILES)
-        self._map(self.format_of, splits)
-        return splits
+        shards = self._spread(_SURVEY_FILES)
+        self._map(self.format_of, shards)
+        return shards
 
     def _first_format(self) -> Format:
         if self.remote and not self._formats:  # all that are about to be sampled, in one round of requests
@@ -113,18 +115,18 @@ class FileSource:
         return self.format_of(first[0]) if first else self._format_named(self._format or "tfrecord")
 
     def _samples(self) -> list[tuple[int, RecordSet]]:
-        def sample(split: int) -> tuple[int, RecordSet]:
-            return split, self.format_of(split).sample(split, _PROFILE_BYTES)
+        def sample(shard: int) -> tuple[int, RecordSet]:
+            return shard, self.format_of(shard).sample(shard, _PROFILE_BYTES)
 
         return self._once("samples", lambda: self._map(sample, self._spread(_PROFILE_FILES)))
 
     def profile(self) -> Profile:
         def measure() -> Profile:
             by_format: dict[Format, list[RecordSet]] = {}
-            for split, records in self._samples():
-                by_format.setdefault(self.format_of(split), []).append(records)
+            for shard, records in self._samples():
+                by_format.setdefault(self.format_of(shard), []).append(records)
             weighed = [format.weigh(sample) for format, sample in by_format.items()]
-            extents = self.extents([split for split, _ in self._samples()])
+            extents = self.extents([shard for shard, _ in self._samples()])
             open_bytes = max((format.open_bytes(sample) for format, sample in by_format.items()), default=0)
             streams = min(max(_STREAMS_BYTES // max(open_bytes, 1), 2), _STREAMS)
             return Profile(
@@ -136,12 +138,12 @@ class FileSource:
 
         return self._once("profile", measure)
 
-    def extents(self, splits: Sequence[int]) -> list[list[Extent]]:
-        return self._map(lambda split: self.format_of(split).extents(split), splits)
+    def extents(self, shards: Sequence[int]) -> list[list[Extent]]:
+        return self._map(lambda shard: self.format_of(shard).extents(shard), shards)
 
     def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
         self.profile()
-        groups = [(format, list(alike)) for format, alike in groupby(spans, lambda span: self.format_of(span.split))]
+        groups = [(format, list(alike)) for format, alike in groupby(spans, lambda span: self.format_of(span.shard))]
         if len(groups) == 1:
             return groups[0][0].read(spans, mark, grain)
         return (chunk._replace(mark=None) for format, alike in groups for chunk in format.read(alike, None, grain))
@@ -149,17 +151,17 @@ class FileSource:
     def survey(self) -> Survey:
         """Of the first records of files from all over the list."""
 
-        def survey_files(splits: Sequence[int]) -> Survey:
-            size = _SURVEY_BYTES // min(max(len(splits), 1), _SURVEY_FILES)
+        def survey_files(shards: Sequence[int]) -> Survey:
+            size = _SURVEY_BYTES // min(max(len(shards), 1), _SURVEY_FILES)
 
-            def survey_file(split: int) -> Survey:
-                format = self.format_of(split)
-                return format.survey(format.sample(split, size))
+            def survey_file(shard: int) -> Survey:
+                format = self.format_of(shard)
+                return format.survey(format.sample(shard, size))
 
-            return combine(parallel_map(survey_file, splits, waits=self.remote))
+            return combine(parallel_map(survey_file, shards, waits=self.remote))
 
         def run() -> Survey:
-            found, filled = survey_files(self._spread(_SURVEY_FILES)), self._spread(len(self.shelf.files))
+            found, filled = survey_files(self._spread(_SURVEY_FILES)), self._spread(len(self.fileset.files))
             # Compressed shards without records are not empty files, and may be all that the first try met.
             for start in range(0, len(filled) if len(filled) > _SURVEY_FILES else 0, _SURVEY_FILES):
                 found = found if found.records else survey_files(filled[start : start + _SURVEY_FILES])
@@ -175,9 +177,9 @@ class FileSource:
 
     def row_bytes(self) -> float:
         self.features()
-        for split, records in self._samples():
+        for shard, records in self._samples():
             if len(records):
-                return self._once("row_bytes", partial(self._decoder(self.format_of(split)).row_bytes, records))
+                return self._once("row_bytes", partial(self._decoder(self.format_of(shard)).row_bytes, records))
         return 1.0
 
     def finisher(self) -> Callable[[Columns], Columns] | None:
@@ -205,19 +207,19 @@ class FileSource:
 
         if len(self._formats) == 1 or not chunks:
             return decode(next(iter(self._formats.values()), None) or self._first_format(), chunks, refs)
-        owners = [self.format_of(int(chunk.splits[0])) for chunk in chunks]
+        owners = [self.format_of(int(chunk.shards[0])) for chunk in chunks]
         return decode_by_owner(owners, chunks, refs, lambda owner, chunks, refs, _: decode(owner, chunks, refs))
 
     def _locate(self, bad: BadRows, chunks: list[RecordSet], ref: int) -> DataError:
         chunk, row = chunks[ref >> 32], ref & ROW_MASK
-        split, position = int(chunk.splits[row]), int(chunk.positions[row])
-        format = self.format_of(split)
-        place = format.place(split, position, numbered=not self.skips)
+        shard, position = int(chunk.shards[row]), int(chunk.positions[row])
+        format = self.format_of(shard)
+        place = format.place(shard, position, numbered=not self.skips)
         subject = "the record" if bad.feature is None else f"feature {bad.feature!r}"
         inferred = self._inferred and not bad.corrupt
         note = " Its spec was inferred from a sample; pass your own in features=." if inferred else ""
         error = CorruptDataError if bad.corrupt else SchemaError
-        path, offset = self.shelf.files[split].path, format.byte_offset(split, position)
+        path, offset = self.fileset.files[shard].path, format.byte_offset(shard, position)
         return error(f"{place}: {subject} {bad.problem}{note}", path=path, offset=offset, feature=bad.feature)
 
 

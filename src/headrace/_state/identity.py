@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from headrace._sources.base import Source
+from headrace._records.source import Source
 from headrace._types import Json
 
 _GROUPS, _DIGITS = 64, 8
@@ -24,7 +24,7 @@ def _group_bounds(count: int) -> list[int]:
 
 def describe_source(source: Source) -> Json:
     """It leaves out the folder and the times, so that data may be copied or mounted elsewhere."""
-    table = source.splits()
+    table = source.shards()
     ends = (min(table.names, default=""), max(table.names, default=""))
     shared = len(os.path.commonprefix(ends).rpartition("/")[0])  # noqa: RUF071  # commonpath mangles URLs
     entries = [
@@ -46,7 +46,7 @@ def difference(theirs: Json, ours: Json, sources: Sequence[Source], whose: str) 
         return f"{whose} has {len(theirs['data'])} datasets, but this loader has {len(ours['data'])}"
     for old, new, source in zip(theirs["data"], ours["data"], sources, strict=True):
         if old != new:
-            return _data_difference(old, new, source.splits().names, whose)
+            return _data_difference(old, new, source.shards().names, whose)
     changed = [
         f"{name} is {theirs['options'].get(name)!r} in {whose} but {ours['options'].get(name)!r} here"
         for name in ours["options"] | theirs["options"]

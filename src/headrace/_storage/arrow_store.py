@@ -12,12 +12,12 @@ from typing import IO, Any
 import pyarrow as pa
 from pyarrow import fs
 
-from headrace._background import ProcessLock
 from headrace._storage.drafts import draft_of, folder_in_the_way
 from headrace._storage.files import StorageError
 from headrace._storage.retry import Retry
 from headrace._storage.store import CONNECTIONS, SILENCE_SECONDS, Listing, Stamp, Store
 from headrace._storage.urls import Url
+from headrace._workers.threads import ProcessLock
 
 _PREFIXES = {"s3": "s3://", "gcs": "gs://"}
 _UPLOAD_STEP, _UPLOAD_AT_ONCE = 8 << 20, 64 << 20

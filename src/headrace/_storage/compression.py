@@ -9,10 +9,10 @@ from zlib_ng import zlib_ng
 from headrace import _native
 from headrace._errors import CorruptDataError
 from headrace._limits import INFLATED_BYTES
-from headrace._meter import charge
 from headrace._storage import lzop
 from headrace._storage.files import File
 from headrace._storage.gzip_stream import GzipStream
+from headrace._workers.meter import charge
 
 COMPRESSIONS = ("none", "gzip", "zlib", "lzop")
 

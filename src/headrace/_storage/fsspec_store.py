@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import IO, Any
 
-from headrace._background import ProcessLock
 from headrace._storage.drafts import draft_of, folder_in_the_way
 from headrace._storage.retry import Retry
 from headrace._storage.store import Listing, Stamp, Store
 from headrace._storage.urls import redact
+from headrace._workers.threads import ProcessLock
 
 # Each implementation names these in its own way.
 _TAGS = ("generation", "ETag", "etag", "blob_id", "sha", "modify")

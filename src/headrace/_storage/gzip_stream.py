@@ -8,8 +8,8 @@ from typing import Any
 from zlib_ng import gzip_ng, zlib_ng
 
 from headrace import _native
-from headrace._meter import charge
 from headrace._storage.files import File
+from headrace._workers.meter import charge
 
 _FIRST_READ, _SKIP_STEP = 64 << 10, 1 << 20
 _PADDING = bytes(10)  # no member ends in so many zeros. The reader passes over them, but they may be lost members.

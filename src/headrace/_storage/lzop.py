@@ -10,9 +10,9 @@ from zlib_ng import zlib_ng
 from headrace import _native
 from headrace._errors import CorruptDataError
 from headrace._limits import Limit
-from headrace._meter import charge
 from headrace._native import block as kernel
 from headrace._storage.files import File
+from headrace._workers.meter import charge
 
 MAGIC = b"\x89LZO\x00\r\n\x1a\n"
 CHUNK_BYTES = Limit("HEADRACE_MAX_LZOP_CHUNK_BYTES", 64 << 20)

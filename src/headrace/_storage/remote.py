@@ -8,9 +8,9 @@ from functools import partial
 from typing import NamedTuple
 
 from headrace import _native
-from headrace._background import Call, pause
 from headrace._storage.files import TAIL, File, MissingError, changed_error
 from headrace._storage.store import Stamp, Store, requests
+from headrace._workers.threads import Task, pause
 
 _PART = 4 << 20  # a longer range is fetched as several requests
 _SMALLEST_RETRY = 4 << 10
@@ -158,11 +158,11 @@ class _Blocks:
         self._file, self._start, self._sure = file, start, stop is not None
         self._stop = file.size if stop is None else min(stop, file.size)
         self._next = start
-        self._blocks: deque[tuple[int, int, Call[list[memoryview]]]] = deque()
+        self._blocks: deque[tuple[int, int, Task[list[memoryview]]]] = deque()
 
     def __del__(self) -> None:
         for _, _, call in self._blocks:
-            call.drop()
+            call.cancel()
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         wanted, done = self._file.available(offset, len(buffer)), 0
@@ -178,17 +178,17 @@ class _Blocks:
     def _advance(self, at: int, end: int) -> None:
         # Readers of records come back for the one that their last read ended in.
         while self._blocks and self._blocks[0][1] + _FIRST_BLOCK <= at:
-            self._blocks.popleft()[2].drop()
+            self._blocks.popleft()[2].cancel()
         if at > self._next:
             while self._blocks:
-                self._blocks.pop()[2].drop()
+                self._blocks.pop()[2].cancel()
             self._next = at
         probing = not self._sure and end <= _HEAD
         lead = 0 if probing else min(max(_LEAD * (end - self._start), _PART * self._sure), _MOST_AHEAD)
         while self._next < min(at + max(lead, 1), self._stop):
             size = _HEAD - self._next if probing else min(max(lead // 4, _FIRST_BLOCK), _BLOCK)
             size = min(size, self._stop - self._next)
-            call = requests.start(partial(self._file.read_ranges, [(self._next, size)]))
+            call = requests.submit(partial(self._file.read_ranges, [(self._next, size)]))
             self._blocks.append((self._next, self._next + size, call))
             self._next += size
 

@@ -9,10 +9,10 @@ import time
 from dataclasses import dataclass
 from numbers import Real
 
-from headrace._background import pause
 from headrace._errors import HeadraceError, UsageError, check_count
 from headrace._storage.files import MissingError, RefusedError, StorageError
 from headrace._storage.urls import redact
+from headrace._workers.threads import pause
 
 _QUIET_SECONDS = 10.0  # before an outage is logged, and between its lines
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple, TypeVar
 
-from headrace._background import ProcessLock, SharedWorkers, pause
 from headrace._storage.retry import Retry, Streak
+from headrace._workers.threads import ProcessLock, SharedPool, pause
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ CONNECTIONS = 96
 SILENCE_SECONDS = 30  # a request that gets no byte for this long has failed
 
 # Shared by all datasets, which bounds the requests and the threads of a process.
-requests = SharedWorkers(64, linger=2.0)
+requests = SharedPool(64, linger=2.0)
 os.register_at_fork(after_in_child=requests.reset)
 
 _inherited: list[Any] = []  # a parent's clients: freeing one here would close the parent's connections

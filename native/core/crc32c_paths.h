@@ -1,0 +1,142 @@
+// The implementations of CRC-32C, as policies that hot loops inline. `extend` works on the raw, uninverted state.
+#pragma once
+
+#include <array>
+
+#include "core/bytes.h"
+#include "core/cpu.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#define HR_CRC_TARGET __attribute__((target("sse4.2,pclmul")))
+#elif defined(__aarch64__) && defined(__clang__)
+#define HR_CRC_TARGET __attribute__((target("crc")))
+#elif defined(__aarch64__)
+#define HR_CRC_TARGET __attribute__((target("+crc")))
+#endif
+
+namespace headrace {
+
+constexpr uint32_t times_x(uint32_t state) { return (state >> 1) ^ (state & 1 ? 0x82f63b78 : 0); }
+
+struct PortableCrc {
+  static constexpr auto kTables = [] {
+    std::array<std::array<uint32_t, 256>, 8> tables{};
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+      uint32_t state = byte;
+      for (auto& table : tables) {
+        for (int bit = 0; bit < 8; ++bit) state = times_x(state);
+        table[byte] = state;
+      }
+    }
+    return tables;
+  }();
+
+  static uint32_t word(uint32_t state, uint64_t value) {
+    value ^= state;
+    state = 0;
+    for (int byte = 0; byte < 8; ++byte) state ^= kTables[7 - byte][(value >> (8 * byte)) & 0xff];
+    return state;
+  }
+
+  static uint32_t extend(uint32_t state, const uint8_t* data, size_t size) {
+    for (; size >= 8; data += 8, size -= 8) state = word(state, load<uint64_t>(data));
+    for (; size; ++data, --size) state = (state >> 8) ^ kTables[0][(state ^ *data) & 0xff];
+    return state;
+  }
+};
+
+#ifdef HR_CRC_TARGET
+struct HardwareCrc {
+#if defined(__x86_64__)
+  HR_CRC_TARGET static uint32_t word(uint32_t state, uint64_t value) {
+    return static_cast<uint32_t>(_mm_crc32_u64(state, value));
+  }
+#else
+  HR_CRC_TARGET static uint32_t word(uint32_t state, uint64_t value) {
+    asm("crc32cx %w0, %w0, %x1" : "+r"(state) : "r"(value));
+    return state;
+  }
+#endif
+
+  HR_CRC_TARGET static uint32_t extend(uint32_t state, const uint8_t* data, size_t size) {
+    if (size < 8) return PortableCrc::extend(state, data, size);
+#if defined(__x86_64__)
+    while (size >= 2 * kRound) {
+      const size_t rounds = size / kRound < kMostRounds ? size / kRound : kMostRounds;
+      state = fold(state, data, rounds);
+      data += rounds * kRound;
+      size -= rounds * kRound;
+    }
+#endif
+    for (; size >= 8; data += 8, size -= 8) state = word(state, load<uint64_t>(data));
+    // The last 0 to 7 bytes, without a branch: leading zeros leave a zero state as it is.
+    const unsigned bits = static_cast<unsigned>(size) * 8;
+    const uint64_t tail = load<uint64_t>(data + size - 8) >> 1 >> (63 - bits);
+    return word(0, (tail ^ state) << 1 << (63 - bits)) ^ static_cast<uint32_t>(uint64_t{state} >> bits);
+  }
+
+#if defined(__x86_64__)
+ private:
+  // The CRC and the multiply instructions run on different units, so each round gives both a share:
+  // 32 bytes to two lanes of carry-less folding, and 24 to a chain of CRC instructions.
+  static constexpr size_t kRound = 56, kMostRounds = 64;
+
+  // kShift[n] is x^(64 n - 33): multiplying by it moves a value n words further from the end.
+  static constexpr auto kShift = [] {
+    std::array<uint32_t, 3 * kMostRounds + 1> shifts{};
+    uint32_t power = 1;
+    for (size_t words = 1; words < shifts.size(); ++words) {
+      shifts[words] = power;
+      for (int bit = 0; bit < 64; ++bit) power = times_x(power);
+    }
+    return shifts;
+  }();
+
+  HR_CRC_TARGET static __m128i move(__m128i lane, __m128i by, __m128i next) {
+    return _mm_xor_si128(_mm_xor_si128(_mm_clmulepi64_si128(lane, by, 0x00), next),
+                         _mm_clmulepi64_si128(lane, by, 0x11));
+  }
+
+  static __m128i lane_at(const uint8_t* data) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(data)); }
+
+  HR_CRC_TARGET static uint32_t three_words(uint32_t state, const uint8_t* data) {
+    return word(word(word(state, load<uint64_t>(data)), load<uint64_t>(data + 8)), load<uint64_t>(data + 16));
+  }
+
+  HR_CRC_TARGET static uint32_t fold(uint32_t state, const uint8_t* data, size_t rounds) {
+    const uint8_t* chained = data + 32 * rounds;
+    __m128i first = _mm_xor_si128(lane_at(data), _mm_cvtsi32_si128(static_cast<int>(state)));
+    __m128i second = lane_at(data + 16);
+    uint32_t chain = three_words(0, chained);
+    const __m128i by_32_bytes = _mm_set_epi64x(kShift[4], kShift[5]);
+    for (size_t round = 1; round < rounds; ++round) {
+      first = move(first, by_32_bytes, lane_at(data + 32 * round));
+      second = move(second, by_32_bytes, lane_at(data + 32 * round + 16));
+      chain = three_words(chain, chained + 24 * round);
+    }
+    const __m128i both = move(first, _mm_set_epi64x(kShift[2], kShift[3]), second);
+    const uint32_t folded = word(word(0, _mm_cvtsi128_si64(both)), _mm_extract_epi64(both, 1));
+    const __m128i moved = _mm_clmulepi64_si128(_mm_cvtsi32_si128(static_cast<int>(folded)),
+                                               _mm_cvtsi32_si128(static_cast<int>(kShift[3 * rounds])), 0x00);
+    return word(0, _mm_cvtsi128_si64(moved)) ^ chain;
+  }
+#endif
+};
+
+template <class Function>
+HR_CRC_TARGET __attribute__((flatten)) auto with_hardware_crc(Function function) {
+  return function(HardwareCrc{});
+}
+#endif
+
+// Calls `function` with the best policy that this processor supports.
+template <class Function>
+auto with_crc(Function function) {
+#ifdef HR_CRC_TARGET
+  if (cpu().crc32c) return with_hardware_crc(function);
+#endif
+  return function(PortableCrc{});
+}
+
+}  // namespace headrace

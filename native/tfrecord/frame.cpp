@@ -1,0 +1,69 @@
+#include "tfrecord/frame.h"
+
+#include "core/crc32c.h"
+#include "core/crc32c_paths.h"
+
+namespace headrace {
+namespace {
+
+// Far above any real record, and low enough that sums of lengths and offsets cannot overflow.
+constexpr uint64_t kImpossibleLength = uint64_t{1} << 48;
+
+template <class Crc>
+bool check_header(Crc crc, const uint8_t* at) {
+  const uint64_t length = load<uint64_t>(at);
+  return length < kImpossibleLength && mask_crc(~crc.word(~0u, length)) == load<uint32_t>(at + 8);
+}
+
+}  // namespace
+
+bool is_header(const uint8_t* at) {
+  return with_crc([&](auto crc) { return check_header(crc, at); });
+}
+
+const uint8_t* find_header(View data) {
+  if (data.size() < kHeaderSize) return nullptr;
+  return with_crc([&](auto crc) -> const uint8_t* {
+    // The top byte of a length is zero, which memchr finds many bytes at a time.
+    const uint8_t* const last = data.end - kHeaderSize + 7;
+    for (const uint8_t* top = data.begin + 7; top <= last; ++top) {
+      if (*top) top = static_cast<const uint8_t*>(std::memchr(top, 0, static_cast<size_t>(last - top) + 1));
+      if (!top) break;
+      if (check_header(crc, top - 7)) return top - 7;
+    }
+    return nullptr;
+  });
+}
+
+FrameStop frame_records(View data, size_t& at, size_t limit, Array<size_t>& found) {
+  const size_t size = data.size();
+  size_t* const first = found.room((size - at) / kFramingSize);
+  size_t* to = first;
+  size_t next = at;
+  const FrameStop stop = with_crc([&, data, size, limit](auto crc) {
+    size_t here = next;
+    size_t* out = to;
+    const auto leave = [&](FrameStop reason) {
+      next = here;
+      to = out;
+      return reason;
+    };
+    while (size - here >= kHeaderSize) {
+      const uint8_t* const header = data.begin + here;
+      if (HR_UNLIKELY(!check_header(crc, header))) return leave(FrameStop::kBadHeader);
+      if (HR_UNLIKELY(here >= limit)) return leave(FrameStop::kLimit);
+      const uint64_t length = load<uint64_t>(header);
+      if (HR_UNLIKELY(length + kFramingSize > size - here)) break;
+      const uint32_t computed = mask_crc(~crc.extend(~0u, header + kHeaderSize, length));
+      if (HR_UNLIKELY(computed != load<uint32_t>(header + kHeaderSize + length))) return leave(FrameStop::kBadPayload);
+      *out++ = here;
+      here += length + kFramingSize;
+    }
+    return leave(FrameStop::kIncomplete);
+  });
+  found.advance(static_cast<size_t>(to - first));
+  at = next;
+  return stop;
+}
+
+}  // namespace headrace

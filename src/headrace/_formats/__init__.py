@@ -1,0 +1,1 @@
+"""File formats: how the records of a file are found, read and checked."""

@@ -1,0 +1,111 @@
+"""The Parquet format. A record's position is its row number in the file.
+
+The modules below import pyarrow, so they load when the first Parquet file is met.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from headrace._errors import SchemaError
+from headrace._features.infer import Features, Wanted, resolve_features
+from headrace._features.survey import Survey
+from headrace._formats.format import Decoder, FileSet, Format
+from headrace._records.source import Chunk, Extent, Span
+from headrace._types import Json
+from headrace._workers.cpus import parallel_map
+
+if TYPE_CHECKING:
+    from headrace._formats.parquet.reader import Sample
+    from headrace._formats.parquet.table import Table
+
+_LEAST_ROW_BYTES = 32  # the loader keeps about this much for each row, however narrow
+
+
+class Parquet(Format):
+    def __init__(self, fileset: FileSet) -> None:
+        from headrace._formats.parquet.reader import Reader
+
+        super().__init__(fileset)
+        self._reader = Reader(fileset, self.damaged)
+
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        return head.startswith((b"PAR1", b"PARE"))
+
+    def extents(self, shard: int) -> list[Extent]:
+        return self._reader.footers.of(shard).extents
+
+    def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
+        return self._reader.read(spans[0].shard, spans[0].start, alone=spans[0].ordered_until > 0)
+
+    def sample(self, shard: int, size: int) -> Any:
+        return self._reader.sample(shard, size)
+
+    def weigh(self, sample: Sequence[Sample]) -> tuple[int, bytes]:
+        # Windows end by the sizes of the columns read, so an order holds only for those columns.
+        digest = hashlib.blake2b(digest_size=8)
+        for each in sample:
+            digest.update(each.footer.digest + repr(self._reader.selection(each.footer).leaves).encode())
+        # What a row takes in the file says little of its memory, which is what windows are sized by.
+        sizes = [self._reader.selection(each.footer).row_bytes(each.footer) for each in sample if each.footer.groups]
+        return max([*sizes, _LEAST_ROW_BYTES]), digest.digest()
+
+    def open_bytes(self, sample: Sequence[Sample]) -> int:
+        footers = [each.footer for each in sample if each.footer.groups]
+        return max((self._reader.selection(footer).open_bytes(footer) for footer in footers), default=0)
+
+    def survey(self, records: Sample | Table, *, ranges: bool = False) -> Survey:
+        from headrace._formats.parquet.survey import survey_table
+        from headrace._formats.parquet.table import Table
+
+        table = records if isinstance(records, Table) else records.read(every_column=True)
+        return Survey() if table is None else survey_table(table, ranges=ranges)
+
+    def resolve(self, wanted: Wanted, survey: Callable[[], Survey]) -> Features:
+        from headrace._formats.parquet.infer import infer_from_schemas
+
+        fileset, reader = self.fileset, self._reader
+        shards = fileset.sampled() if wanted is None or isinstance(wanted, list) else []
+        if not shards or any(fileset.encodings[shard].format != "parquet" for shard in shards):
+            return resolve_features(wanted, survey)
+        assert wanted is None or isinstance(wanted, list)
+        footers = parallel_map(reader.footers.of, shards, waits=fileset.files[shards[0]].remote)
+        schemas = {
+            fileset.files[shard].path: reader.partitions.add_fields(footer.schema, shard, wanted or ())
+            for shard, footer in zip(shards, footers, strict=True)
+            if footer.problem is None
+        }
+        if not schemas and not fileset.skip_damage:
+            raise self.damaged(shards[0], 0, str(footers[0].problem))
+        return infer_from_schemas(schemas, wanted, as_stored=fileset.as_stored)
+
+    def decoder(self, features: Features, *, watch: bool) -> Decoder:
+        from headrace._formats.parquet.decoder import TableDecoder
+
+        if not isinstance(features, dict):
+            path = self.fileset.files[
+                min(s for s, e in [*self.fileset.encodings.items()] if e.format == "parquet")
+            ].path
+            raise SchemaError(
+                f"{path} is a Parquet file, which holds columns and not serialized records, so {features!r} and "
+                ".records() do not apply. Use .rows(), or name columns in features=.",
+                path=path,
+            )
+        return TableDecoder(features, watch=watch)
+
+    def record_number(self, shard: int, position: int) -> int:
+        return position
+
+    def byte_offset(self, shard: int, position: int) -> int:
+        footer = self._reader.footers.of(shard)
+        return footer.group_holding(position).offset if footer.groups else 0
+
+    def place(self, shard: int, position: int, *, numbered: bool = True) -> str:
+        footer, path = self._reader.footers.of(shard), self.fileset.files[shard].path
+        if not footer.groups:
+            return path
+        group = footer.group_holding(position)
+        return f"{path}, row {position} (row group {group.number}, which starts at byte {group.offset})"

@@ -1,0 +1,78 @@
+"""Hive partition folders, such as `day=2024-05-01/`, as columns."""
+
+import os
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from headrace._features.dtypes import is_float
+from headrace._formats.format import FileSet
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # "007" is a code, which must not lose its zeros
+
+
+def _folders(parts: list[str]) -> list[str]:
+    return [part for part in parts if part.find("=") > 0]
+
+
+def _values_in(folders: list[str]) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in folders)
+    return {unquote(name): None if value == _NULL else unquote(value) for name, _, value in pairs}
+
+
+class Partitions:
+    def __init__(self, fileset: FileSet) -> None:
+        self._fileset = fileset
+
+    def _folders_of(self, shard: int) -> list[str]:
+        return _folders(self._fileset.files[shard].path.split("/")[:-1])
+
+    def of(self, shard: int) -> dict[str, str | None]:
+        return _values_in(self._folders_of(shard))
+
+    @cached_property
+    def _outside(self) -> set[str]:
+        """Folders that every given path names are where the dataset lies, and not a part of it."""
+        paths = [path.partition("?")[0] if "://" in path else os.path.abspath(path) for path in self._fileset.given]
+        return set.intersection(*(set(_folders(path.split("/"))) for path in paths)) if paths else set()
+
+    @cached_property
+    def _textual(self) -> set[str]:
+        """A column holds integers only if it does in the paths of all files."""
+        folders = {folder for shard in range(len(self._fileset.files)) for folder in self._folders_of(shard)}
+        pairs = (pair for folder in folders for pair in _values_in([folder]).items())
+        return {name for name, value in pairs if value is not None and not _INTEGER.fullmatch(value)}
+
+    def names_inside(self, shard: int) -> list[str]:
+        return list(_values_in([folder for folder in self._folders_of(shard) if folder not in self._outside]))
+
+    def _type(self, name: str) -> Any:
+        return pa.string() if name in self._textual else pa.int64()
+
+    def add_fields(self, schema: Any, shard: int, asked: Collection[str]) -> Any:
+        """A column of the file itself hides a folder of the same name."""
+        inside = self.names_inside(shard)
+        for name in self.of(shard):
+            if (name in inside or name in asked) and name not in schema.names:
+                schema = schema.append(pa.field(name, self._type(name)))
+        return schema
+
+    def scalar(self, name: str, text: str | None, dtype: str | None) -> Any:
+        """The text as the kind of value that a spec asks for. What cannot be one stays text, and is refused later."""
+        if dtype is None:
+            types = [self._type(name)]
+        elif dtype.startswith("datetime"):
+            types = [pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")]
+        else:
+            types = [] if dtype == "bytes" else [pa.int64(), pa.float64() if is_float(dtype) else pa.bool_()]
+        scalar = pa.scalar(text, pa.string())
+        for type in types:
+            with suppress(pa.ArrowInvalid):
+                return scalar.cast(type)
+        return scalar

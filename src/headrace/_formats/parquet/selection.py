@@ -1,0 +1,90 @@
+"""Which columns of a file are read, and how many rows of them at a time."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from headrace._formats.parquet.footer import Footer, RowGroup
+from headrace._formats.parquet.leaves import enclosing_names, leaves_of, width_of
+
+
+class Limit(NamedTuple):
+    """The most that one chunk holds."""
+
+    bytes: int
+    rows: int
+
+    def rows_of(self, row_bytes: float) -> int:
+        """A power of two, so that batches seldom straddle chunks."""
+        rows = min(int(self.bytes / max(row_bytes, 1)), self.rows)
+        return 1 << max(rows.bit_length() - 1, 0)
+
+
+# pyarrow is much faster with long chunks, which can be afforded when only one row group is being consumed.
+# Columns that are decoded side by side wait for the slowest at the end of each chunk, so theirs are longer still.
+_CHUNK, _LONE_CHUNK, _SHARED_CHUNK = Limit(4 << 20, 1 << 16), Limit(24 << 20, 1 << 16), Limit(40 << 20, 1 << 17)
+_FIRST_ROWS = 64  # where rows differ in size: the footer does not say how large they are once decoded
+_CHUNKS_HELD = 3  # a later row group is not read further ahead than this
+_COLUMN_BYTES = 5 << 18  # what pyarrow holds for a long column: its dictionary and a page
+
+
+class Pace(NamedTuple):
+    first_rows: int
+    limit: Limit = _CHUNK
+    threads: bool = False  # decode the columns side by side
+
+    def rows_after(self, rows: int, size: int) -> int:
+        """The length of the chunk that follows one of this many rows and bytes."""
+        return self.limit.rows_of(size / max(rows, 1))
+
+
+class Selection(NamedTuple):
+    """What to read of the files that have one schema."""
+
+    leaves: list[int]
+    left_out: tuple[str, ...]
+    widths: list[int]  # of each leaf's values, or 0 if that varies
+    listed: list[bool]  # whether each leaf can have several values in a row
+
+    def _sizes(self, footer: Footer, group: RowGroup) -> list[int]:
+        """Roughly what each leaf of a row group takes once decoded."""
+        columns = footer.metadata.row_group(group.number)
+        sizes = []
+        for leaf, width, listed in zip(self.leaves, self.widths, self.listed, strict=True):
+            if width and not listed:
+                sizes.append(width * group.rows)
+            else:
+                column = columns.column(leaf)
+                sizes.append(max(column.total_uncompressed_size, (width or 4) * column.num_values, group.rows))
+        return sizes
+
+    def row_bytes(self, footer: Footer) -> int:
+        return sum(self._sizes(footer, footer.groups[0])) // footer.groups[0].rows
+
+    def open_bytes(self, footer: Footer) -> int:
+        group = max(footer.groups, key=lambda group: group.rows)
+        sizes, held = self._sizes(footer, group), _CHUNKS_HELD * self.pace(footer, group, alone=True).limit.bytes
+        return min(sum(sizes), held) + sum(min(size, _COLUMN_BYTES) for size in sizes)
+
+    def pace(self, footer: Footer, group: RowGroup, *, alone: bool) -> Pace:
+        limit, threads = _LONE_CHUNK if alone else _CHUNK, False
+        if alone and len(self.leaves) > 1:
+            # Short row groups are read side by side, which costs less. One dominant column leaves nothing to share.
+            sizes = self._sizes(footer, group)
+            held = _CHUNKS_HELD * min(limit.bytes, sum(sizes) * limit.rows // group.rows)
+            if threads := sum(sizes) > held and max(sizes) < 0.75 * sum(sizes):
+                limit = _SHARED_CHUNK
+        even = all(self.widths) and not any(self.listed)
+        return Pace(limit.rows_of(sum(self.widths)) if even else _FIRST_ROWS, limit, threads)
+
+
+def select_leaves(schema: Any, keys: Collection[str] | None) -> Selection:
+    """Those that the stored names `keys` stand for, or all."""
+    leaves = leaves_of(schema)
+    wanted = {
+        leaf.together for leaf in leaves if keys is None or any(key in keys for key in enclosing_names(leaf.name))
+    }
+    chosen = {index: leaf for index, leaf in enumerate(leaves) if leaf.together in wanted}
+    left_out = tuple(leaf.name for leaf in leaves if leaf.together not in wanted)
+    widths = [width_of(leaf.type) for leaf in chosen.values()]
+    listed = [bool(leaf.levels) for leaf in chosen.values()]
+    return Selection(list(chosen), left_out, widths, listed)

@@ -1,0 +1,44 @@
+"""Describes rows of a Parquet file in the terms that every format shares."""
+
+import numpy as np
+import pyarrow as pa
+
+from headrace import _native
+from headrace._columns import Bytes
+from headrace._features.base import Request
+from headrace._features.survey import Seen, Survey
+from headrace._formats.parquet.leaves import dtype_of, leaves_of
+from headrace._formats.parquet.table import Table
+from headrace._formats.parquet.values import stored_values, to_dtype
+from headrace._native.arrow import gather
+
+
+def survey_table(table: Table, *, ranges: bool) -> Survey:
+    leaves, rows = leaves_of(table.form.schema), len(table)
+    nothing, paths = np.zeros(0, np.int64), [leaf.path for leaf in leaves]
+    gathered = gather([table.native], np.arange(rows), nothing, _native.allocate(0), paths)[2]
+    survey = Survey(rows)
+    for leaf, levels in zip(leaves, gathered, strict=True):
+        steps = len(leaf.levels) > 1 and not all(leaf.levels)
+        present = np.ones(rows, bool) if levels[0][2] is None else levels[0][2] == 0
+        lists = [offsets for offsets, _, _ in levels[steps:-1] if offsets is not None]
+        offsets = lists[0] if lists else np.arange(rows + 1)
+        for inner in lists[1:]:
+            offsets = inner[offsets]
+        lengths = np.diff(offsets) if steps else np.diff(offsets)[present]
+        dtype = dtype_of(leaf.type)
+        kinds = frozenset(() if dtype is None else ["int64" if dtype.startswith(("int", "uint", "bool")) else dtype])
+        bounds = []
+        ends, data, nulls = levels[-1]
+        if ranges and dtype is not None and data is not None and not pa.types.is_temporal(leaf.type):
+            values = stored_values(leaf.type, data, ends)
+            if pa.types.is_decimal(leaf.type):
+                values = to_dtype(values, leaf.type, Request(leaf.name, "float64"))[0]
+            numbers = values.lengths if isinstance(values, Bytes) else values
+            numbers = numbers if nulls is None else numbers[nulls == 0]
+            numbers = numbers[~np.isnan(numbers)]
+            bounds = [numbers.min().item(), numbers.max().item()] if len(numbers) else []
+        extremes = (int(lengths.min()), int(lengths.max())) if len(lengths) else (0, 0)
+        group = survey.feature_lists if steps else survey.features
+        group[leaf.name] = Seen(kinds, int(present.sum()), *extremes, *bounds)
+    return survey

@@ -1,0 +1,95 @@
+"""Rows of a Parquet file that have been read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from headrace._columns import offsets_of
+from headrace._formats.parquet.leaves import storage_of
+from headrace._native.arrow import Batch
+from headrace._types import Array, Columns, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """There is one for each kind of table in a dataset, so that tables can be told apart quickly."""
+
+    schema: Any
+    path: str  # of a file that has it
+    left_out: tuple[str, ...]  # the file's columns that are not read
+
+
+def native_batch(batch: Any) -> Batch:
+    return Batch(*batch.__arrow_c_array__())
+
+
+def _without_views(type: Any) -> Any:
+    if type in (pa.string_view(), pa.binary_view()):
+        return pa.large_string() if type == pa.string_view() else pa.large_binary()
+    fields = [field.with_type(_without_views(field.type)) for field in map(type.field, range(type.num_fields))]
+    if all(field.type == type.field(index).type for index, field in enumerate(fields)):
+        return type
+    if pa.types.is_map(type):
+        return pa.map_(*fields[0].type)
+    if pa.types.is_fixed_size_list(type):
+        return pa.list_(fields[0], type.list_size)
+    return pa.struct(fields) if pa.types.is_struct(type) else pa.large_list(fields[0])
+
+
+def _nests_in_fixed_lists(type: Any) -> bool:
+    type = storage_of(type)
+    if pa.types.is_fixed_size_list(type) and storage_of(type.value_type).num_fields:
+        return True
+    return any(_nests_in_fixed_lists(type.field(index).type) for index in range(type.num_fields))
+
+
+def _unsliced(column: Any) -> Any:
+    if not _nests_in_fixed_lists(column.type):
+        return column
+    if isinstance(column, pa.ChunkedArray):
+        return pa.chunked_array(list(map(_unsliced, column.chunks)), column.type)
+    return pa.concat_arrays([column])
+
+
+def take_rows(data: Any, rows: Ints) -> Any:
+    """Of an Arrow table, batch or array. Arrow's own `take` refuses string views."""
+    # It also reads outside the buffer of a slice of fixed-size lists inside fixed-size lists (seen in pyarrow 27).
+    if isinstance(data, pa.RecordBatch | pa.Table):
+        if any(map(_nests_in_fixed_lists, data.schema.types)):
+            data = type(data).from_arrays(list(map(_unsliced, data.columns)), schema=data.schema)
+    else:
+        data = _unsliced(data)
+    try:
+        return data.take(rows)
+    except pa.ArrowNotImplementedError:
+        if isinstance(data, pa.RecordBatch | pa.Table):
+            return type(data).from_arrays([take_rows(each, rows) for each in data.columns], schema=data.schema)
+        return data.cast(_without_views(data.type)).take(rows).cast(data.type)
+
+
+class Table:
+    """A `RecordSet`. `rows` holds the row numbers in the file, or the first if they are consecutive."""
+
+    def __init__(self, batch: Any, native: Any, form: Form, shard: int, rows: int | Ints, offsets: Ints) -> None:
+        self.batch, self.native, self.form, self.offsets = batch, native, form, offsets
+        self._shard, self._rows = shard, rows
+        self.views: Columns | None = None  # kept for the decoder
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def shards(self) -> Array:
+        return np.broadcast_to(np.int32(self._shard), len(self))
+
+    @cached_property
+    def positions(self) -> Ints:
+        return np.arange(self._rows, self._rows + len(self)) if isinstance(self._rows, int) else self._rows
+
+    def take(self, rows: Ints, /) -> "Table":
+        batch = take_rows(self.batch, rows) if self.batch.num_columns else self.batch.slice(0, len(rows))
+        offsets = offsets_of(np.diff(self.offsets)[rows])
+        return Table(batch, native_batch(batch), self.form, self._shard, self.positions[rows], offsets)

@@ -1,0 +1,1 @@
+"""The threads and processes that do a loader's work."""
