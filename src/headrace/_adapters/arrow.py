@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._columns import Bytes, Ragged
+from headrace._decoders.arrow.carried import ArrowColumn, whole_batch
 from headrace._errors import UsageError
-from headrace._formats.parquet.carried import ArrowColumn, whole_batch
 from headrace._types import Column
 
 # Types that Arrow lacks, and one of its own that holds each of their values.

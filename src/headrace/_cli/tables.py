@@ -11,12 +11,12 @@ from headrace._adapters.arrow import to_array, to_table
 from headrace._cli.output import progress, warn_of
 from headrace._cli.walk import filled_shards, specs_from, total_bytes, walk_files
 from headrace._columns import Ragged
+from headrace._decoders.arrow.carried import Carried
 from headrace._errors import SchemaError
 from headrace._features.base import DrawKeys, Request, Spec, Stored
 from headrace._features.feature_ids import id_of
 from headrace._features.specs import Steps, VarLen
 from headrace._features.survey import Survey
-from headrace._formats.parquet.carried import Carried
 from headrace._runtime.scan import scan
 from headrace._sources.files import FileSource
 from headrace._types import Columns

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._adapters.arrow import to_array
+from headrace._decoders.arrow.carried import common_type
+from headrace._decoders.arrow.table import take_rows
 from headrace._errors import SchemaError
-from headrace._formats.parquet.carried import common_type
-from headrace._formats.parquet.table import take_rows
 from headrace._writing.encoder import Batch, Encoder, Output, refusal
 from headrace._writing.values import to_column
 

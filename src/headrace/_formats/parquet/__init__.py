@@ -18,8 +18,8 @@ from headrace._types import Json
 from headrace._workers.cpus import parallel_map
 
 if TYPE_CHECKING:
+    from headrace._decoders.arrow.table import Table
     from headrace._formats.parquet.reader import Sample
-    from headrace._formats.parquet.table import Table
 
 _LEAST_ROW_BYTES = 32  # the loader keeps about this much for each row, however narrow
 
@@ -58,14 +58,14 @@ class Parquet(Format):
         return max((self._reader.selection(footer).open_bytes(footer) for footer in footers), default=0)
 
     def survey(self, records: Sample | Table, *, ranges: bool = False) -> Survey:
-        from headrace._formats.parquet.survey import survey_table
-        from headrace._formats.parquet.table import Table
+        from headrace._decoders.arrow.survey import survey_table
+        from headrace._decoders.arrow.table import Table
 
         table = records if isinstance(records, Table) else records.read(every_column=True)
         return Survey() if table is None else survey_table(table, ranges=ranges)
 
     def resolve(self, wanted: Wanted, survey: Callable[[], Survey]) -> Features:
-        from headrace._formats.parquet.infer import infer_from_schemas
+        from headrace._decoders.arrow.infer import infer_from_schemas
 
         fileset, reader = self.fileset, self._reader
         shards = fileset.sampled() if wanted is None or isinstance(wanted, list) else []
@@ -83,7 +83,7 @@ class Parquet(Format):
         return infer_from_schemas(schemas, wanted, as_stored=fileset.as_stored)
 
     def decoder(self, features: Features, *, watch: bool) -> Decoder:
-        from headrace._formats.parquet.decoder import TableDecoder
+        from headrace._decoders.arrow.decoder import TableDecoder
 
         if not isinstance(features, dict):
             path = self.fileset.files[

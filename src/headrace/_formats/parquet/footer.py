@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from headrace._decoders.arrow.table import schema_key
 from headrace._formats.format import FileSet
 from headrace._records.source import Extent
 from headrace._storage.files import File
@@ -49,10 +50,6 @@ class Footer:
 
     def group_at(self, start: int) -> RowGroup:
         return self.groups[bisect_right(self.extents, start, key=lambda extent: extent.start) - 1]
-
-
-def schema_key(schema: Any) -> bytes:
-    return bytes(schema.remove_metadata().serialize())
 
 
 def chunk_range(column: Any) -> tuple[int, int]:

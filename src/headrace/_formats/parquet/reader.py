@@ -11,14 +11,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from headrace._decoders.arrow.decoder import stored_keys
+from headrace._decoders.arrow.table import Table, TableMaker, native_batch
 from headrace._errors import CorruptDataError
 from headrace._formats.format import FileSet
-from headrace._formats.parquet.carried import Carried
-from headrace._formats.parquet.footer import UNREADABLE, Footer, Footers, RowGroup, chunk_range, schema_key
+from headrace._formats.parquet.footer import UNREADABLE, Footer, Footers, RowGroup, chunk_range
 from headrace._formats.parquet.partitions import Partitions
 from headrace._formats.parquet.remote import RemoteRanges
 from headrace._formats.parquet.selection import Pace, Selection, select_leaves
-from headrace._formats.parquet.table import Form, Table, native_batch
 from headrace._records.source import Chunk
 from headrace._storage.files import LocalFile
 from headrace._storage.store import requests
@@ -66,20 +66,14 @@ class Reader:
         self.footers, self.partitions = Footers(fileset), Partitions(fileset)
         self._found_keys: dict[str, str | None] | None = None
         self._selections: dict[bytes, Selection] = {}
-        self._forms: dict[tuple[bytes, tuple[str, ...]], Form] = {}
+        self._maker = TableMaker()
 
     @property
     def _keys(self) -> dict[str, str | None]:
-        """The stored names that the features ask for, each with a dtype unless it keeps its own."""
-        if self._found_keys is not None:
-            return self._found_keys
-        features, keys = self._fileset.features(), dict[str, str | None]()
-        for name, spec in features.items() if isinstance(features, dict) else ():
-            keys |= (
-                {name: None} if isinstance(spec, Carried) else {each.key: each.dtype for each in spec._requests(name)}
-            )
-        self._found_keys = keys
-        return keys
+        if self._found_keys is None:
+            features = self._fileset.features()
+            self._found_keys = stored_keys(features) if isinstance(features, dict) else {}
+        return self._found_keys
 
     def selection(self, footer: Footer) -> Selection:
         if footer.schema_key not in self._selections:
@@ -145,14 +139,7 @@ class Reader:
         error = self._damaged(shard, row, problem)
         if not self._fileset.skip_damage:
             raise error from None
-        batch = pa.RecordBatch.from_pydict({})
-        native = native_batch(batch)
-        nothing = Table(batch, native, self._form(shard, batch, ()), shard, row, native.offsets())
-        return Chunk(nothing, damage=[str(error)] * lost)
-
-    def _form(self, shard: int, batch: Any, left_out: tuple[str, ...]) -> Form:
-        form = Form(batch.schema, self._fileset.files[shard].path, left_out)
-        return self._forms.setdefault((schema_key(form.schema), left_out), form)
+        return Chunk(self._maker.empty(self._fileset.files[shard].path, shard, row), damage=[str(error)] * lost)
 
     def tables(
         self,
@@ -186,7 +173,7 @@ class Reader:
                         for name, value in constants.items():
                             batch = batch.append_column(name, pa.repeat(value, len(batch)))
                         native = native_batch(batch)
-                    form = form or self._form(shard, batch, selection.left_out)
+                    form = form or self._maker.form(batch.schema, file.path, selection.left_out)
                     reader.set_batch_size(pace.rows_after(len(batch), offsets.item(-1)))
                     waited = source.take_seconds() if isinstance(source, RemoteRanges) else 0.0
                     charge("storage", waited)

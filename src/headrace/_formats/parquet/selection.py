@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from headrace._decoders.arrow.leaves import enclosing_names, leaves_of, width_of
 from headrace._formats.parquet.footer import Footer, RowGroup
-from headrace._formats.parquet.leaves import enclosing_names, leaves_of, width_of
 
 
 class Limit(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._columns import offsets_of
+from headrace._decoders.arrow.borrow import single_run
+from headrace._decoders.arrow.leaves import is_list, item_type
+from headrace._decoders.arrow.table import Table, take_rows
 from headrace._errors import SchemaError
 from headrace._features.base import BadRows, DrawKeys, Request, Spec, Stored
-from headrace._formats.parquet.borrow import single_run
-from headrace._formats.parquet.leaves import is_list, item_type
-from headrace._formats.parquet.table import Table, take_rows
 from headrace._records.refs import ROW_MASK
 from headrace._types import Columns, Ints
 
@@ -107,7 +107,7 @@ class Carried(Spec):
 
     def _requests(self, name: str) -> list[Request]:
         raise SchemaError(
-            "The features were inferred from Parquet files, but other files of the dataset have another format. "
+            "The features were inferred from files of columns, but other files of the dataset hold records. "
             "Declare them in features=."
         )
 

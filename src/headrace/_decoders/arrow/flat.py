@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._columns import empty_array
+from headrace._decoders.arrow.borrow import numbers_of
+from headrace._decoders.arrow.leaves import Leaf, dtype_of
+from headrace._decoders.arrow.table import Table
+from headrace._decoders.arrow.values import can_become, carrier_of, to_dtype
 from headrace._features.base import Dense, Request, Spec
 from headrace._features.dtypes import convert, numpy_dtype
-from headrace._formats.parquet.borrow import numbers_of
-from headrace._formats.parquet.leaves import Leaf, dtype_of
-from headrace._formats.parquet.table import Table
-from headrace._formats.parquet.values import can_become, carrier_of, to_dtype
 from headrace._types import Array, Columns, Ints
 
 _CACHE_LINE = 64

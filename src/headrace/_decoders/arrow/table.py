@@ -1,4 +1,4 @@
-"""Rows of a Parquet file that have been read."""
+"""Rows that have been read into an Arrow record batch."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._columns import offsets_of
-from headrace._formats.parquet.leaves import storage_of
+from headrace._decoders.arrow.leaves import storage_of
 from headrace._native.arrow import Batch
 from headrace._types import Array, Columns, Ints
 
@@ -20,6 +20,10 @@ class Form:
     schema: Any
     path: str  # of a file that has it
     left_out: tuple[str, ...]  # the file's columns that are not read
+
+
+def schema_key(schema: Any) -> bytes:
+    return bytes(schema.remove_metadata().serialize())
 
 
 def native_batch(batch: Any) -> Batch:
@@ -71,7 +75,7 @@ def take_rows(data: Any, rows: Ints) -> Any:
 
 
 class Table:
-    """A `RecordSet`. `rows` holds the row numbers in the file, or the first if they are consecutive."""
+    """A `RecordSet`. `rows` holds their positions in the file, or the first if they are consecutive."""
 
     def __init__(self, batch: Any, native: Any, form: Form, shard: int, rows: int | Ints, offsets: Ints) -> None:
         self.batch, self.native, self.form, self.offsets = batch, native, form, offsets
@@ -93,3 +97,22 @@ class Table:
         batch = take_rows(self.batch, rows) if self.batch.num_columns else self.batch.slice(0, len(rows))
         offsets = offsets_of(np.diff(self.offsets)[rows])
         return Table(batch, native_batch(batch), self.form, self._shard, self.positions[rows], offsets)
+
+
+class TableMaker:
+    """Makes the tables of one dataset. Tables with equal schemas get the same `Form`."""
+
+    def __init__(self) -> None:
+        self._forms: dict[tuple[bytes, tuple[str, ...]], Form] = {}
+
+    def form(self, schema: Any, path: str, left_out: tuple[str, ...] = ()) -> Form:
+        return self._forms.setdefault((schema_key(schema), left_out), Form(schema, path, left_out))
+
+    def table(self, batch: Any, form: Form, shard: int, rows: int | Ints, offsets: Ints | None = None) -> Table:
+        """`offsets` is the running total of the rows' sizes, from 0. By default they are the sizes in memory."""
+        native = native_batch(batch)
+        return Table(batch, native, form, shard, rows, native.offsets() if offsets is None else offsets)
+
+    def empty(self, path: str, shard: int, position: int) -> Table:
+        batch = pa.RecordBatch.from_pydict({})
+        return self.table(batch, self.form(batch.schema, path), shard, position)

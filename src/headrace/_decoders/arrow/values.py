@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._columns import Bytes
+from headrace._decoders.arrow.leaves import dtype_of
 from headrace._features.base import Request
 from headrace._features.dtypes import convert, is_float
-from headrace._formats.parquet.leaves import dtype_of
 from headrace._types import Array, Column, Ints
 
 _FLOAT64_DIGITS = 15  # any decimal of so many digits can be told from its float64

@@ -1,4 +1,4 @@
-"""An Arrow schema as its leaves: the columns of plain values that Parquet stores."""
+"""An Arrow schema as its leaves: the columns of plain values inside its lists and structs."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple

@@ -1,15 +1,15 @@
-"""Describes rows of a Parquet file in the terms that every format shares."""
+"""Describes the rows of an Arrow table in the terms that every format shares."""
 
 import numpy as np
 import pyarrow as pa
 
 from headrace import _native
 from headrace._columns import Bytes
+from headrace._decoders.arrow.leaves import dtype_of, leaves_of
+from headrace._decoders.arrow.table import Table
+from headrace._decoders.arrow.values import stored_values, to_dtype
 from headrace._features.base import Request
 from headrace._features.survey import Seen, Survey
-from headrace._formats.parquet.leaves import dtype_of, leaves_of
-from headrace._formats.parquet.table import Table
-from headrace._formats.parquet.values import stored_values, to_dtype
 from headrace._native.arrow import gather
 
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from headrace._columns import Bytes, Ragged, offsets_of
 from headrace._columns.ops import concat_column
+from headrace._decoders.arrow.leaves import Leaf, dtype_of
+from headrace._decoders.arrow.values import can_become, shown, stored_values, to_dtype
 from headrace._features import problems
 from headrace._features.base import BadRows, Request, Spec, Stored, rows_holding
 from headrace._features.dtypes import numpy_dtype
 from headrace._features.specs import Concat, Fixed, Steps, VarLen
-from headrace._formats.parquet.leaves import Leaf, dtype_of
-from headrace._formats.parquet.values import can_become, shown, stored_values, to_dtype
 from headrace._types import Array, Column, Ints
 
 KEEP_NULLS = 'With inferred features, .rows() and to="arrow" keep nulls.'

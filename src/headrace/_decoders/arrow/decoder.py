@@ -1,28 +1,41 @@
-"""Builds the specs' columns from rows of Parquet tables."""
+"""Builds the specs' columns from rows of Arrow tables."""
 
 import math
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from headrace import _native
+from headrace._decoders.arrow.answers import KEEP_NULLS, Question, absent, answer, questions_of
+from headrace._decoders.arrow.borrow import levels_of, single_run
+from headrace._decoders.arrow.carried import Carried, decode_carried
+from headrace._decoders.arrow.flat import FlatColumns
+from headrace._decoders.arrow.leaves import Leaf, by_name, dtype_of, leaves_of, width_of
+from headrace._decoders.arrow.table import Form, Table
 from headrace._errors import SchemaError
 from headrace._features import problems
 from headrace._features.base import BadRows, DrawKeys, Spec, Stored
 from headrace._features.dtypes import numpy_dtype
-from headrace._formats.parquet.answers import KEEP_NULLS, Question, absent, answer, questions_of
-from headrace._formats.parquet.borrow import levels_of, single_run
-from headrace._formats.parquet.carried import Carried, decode_carried
-from headrace._formats.parquet.flat import FlatColumns
-from headrace._formats.parquet.leaves import Leaf, by_name, dtype_of, leaves_of, width_of
-from headrace._formats.parquet.reader import Sample
-from headrace._formats.parquet.table import Form, Table
 from headrace._native.arrow import gather
 from headrace._records.refs import decode_by_owner
 from headrace._types import Columns, Ints
 
 _NO_COLUMNS = Form(pa.schema([]), "", ())
+
+
+class Unread(Protocol):
+    """A sample whose rows are read only on demand."""
+
+    def read(self) -> Table | None: ...
+
+
+def stored_keys(features: dict[str, Spec]) -> dict[str, str | None]:
+    """The stored names that the features ask for, each with a dtype unless it keeps its own."""
+    keys: dict[str, str | None] = {}
+    for name, spec in features.items():
+        keys |= {name: None} if isinstance(spec, Carried) else {each.key: each.dtype for each in spec._requests(name)}
+    return keys
 
 
 class _Plan:
@@ -134,13 +147,13 @@ class TableDecoder:
                             feature=key,
                         )
 
-    def row_bytes(self, sample: Sample) -> float:
-        """Rows are read only if their size varies, since that decompresses a page of every column."""
+    def row_bytes(self, sample: Table | Unread) -> float:
+        """An unread sample is read only if its rows vary in size."""
         widths = [width_of(type) if pa.types.is_primitive(type) else 0 for type in self._carried.types]
         if widths and all(widths):
             return sum(widths)
         denses = [spec._dense(name) for name, spec in self._features.items()]
         size = sum(math.prod(each.shape) * numpy_dtype(each.dtype).itemsize for each in denses if each is not None)
-        table = sample.read() if None in denses else None
+        table = None if None not in denses else sample if isinstance(sample, Table) else sample.read()
         stored = float(np.mean(np.diff(table.offsets))) if table is not None else 0
         return max(size, stored) + sum(spec._extra_bytes() for spec in self._features.values())

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from headrace._decoders.arrow.carried import Carried, common_type, project_type
+from headrace._decoders.arrow.leaves import Leaf, by_name, dtype_of, leaves_of
 from headrace._errors import SchemaError
 from headrace._features.base import Spec
 from headrace._features.specs import Fixed, Steps, VarLen
-from headrace._formats.parquet.carried import Carried, common_type, project_type
-from headrace._formats.parquet.leaves import Leaf, by_name, dtype_of, leaves_of
 
 
 def infer_from_schemas(schemas: dict[str, Any], names: list[str] | None, *, as_stored: bool) -> dict[str, Spec]:

@@ -1,0 +1,1 @@
+"""Decoders: what turns records that a format has read into columns."""
