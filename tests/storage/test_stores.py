@@ -4,6 +4,7 @@ import os
 import random
 import ssl
 import threading
+import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from zipfile import ZipFile
@@ -17,6 +18,7 @@ from support.proxy import Fault
 from support.wire import frame, ids_of, write_ids
 
 import headrace as hr
+from headrace._storage.listing import list_files
 from headrace._storage.sinks import open_sink
 
 QUICK = hr.Retry(attempts=3, first_delay=0)
@@ -50,6 +52,15 @@ def test_what_is_written_is_read_back(store, name):
     ]
     assert np.array_equal(data.load()["noise"], batch["noise"])
     assert sorted(ids_of(hr.Loader(data, 100, shuffle=hr.Shuffle(interleave=2)))) == list(range(2000))
+
+
+def test_a_listed_file_knows_when_it_was_written(store, tmp_path):
+    path, filesystem = store
+    hr.write(path("out/part"), noise(3), filesystem=filesystem)
+    [file] = list_files(path("out"), filesystem=filesystem)
+    assert filesystem is not None or abs(file.modified - time.time_ns()) < 600e9  # the mock's clock stands still
+    os.utime(hr.write(tmp_path / "part", noise(3))[0], ns=(0, 10**18 + 1))
+    assert list_files(tmp_path)[0].modified == 10**18 + 1
 
 
 def test_a_path_to_write_may_hold_brackets(store):

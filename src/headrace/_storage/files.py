@@ -35,6 +35,11 @@ class File(ABC):
 
     remote: ClassVar[bool] = True  # reads mostly wait, so many should run at once
 
+    @property
+    def modified(self) -> int | None:
+        """When it was last written, in nanoseconds since 1970. None where the store does not say."""
+        return None
+
     @abstractmethod
     def read_into(self, offset: int, buffer: memoryview) -> int:
         """Fills `buffer` from `offset` on, and returns fewer bytes than it holds only at the end of the file."""
@@ -69,6 +74,10 @@ class File(ABC):
 @dataclass(frozen=True, slots=True)
 class LocalFile(File):
     remote: ClassVar[bool] = False
+
+    @property
+    def modified(self) -> int:
+        return int(self.version)
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         wanted, done = self.available(offset, len(buffer)), 0

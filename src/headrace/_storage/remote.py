@@ -29,6 +29,10 @@ class RemoteFile(File):
     key: str = field(repr=False)
     listed: Stamp = field(repr=False)
 
+    @property
+    def modified(self) -> int | None:
+        return None if self.listed.time is None else round(self.listed.time * 1e6) * 1000  # a float holds no more
+
     def read_into(self, offset: int, buffer: memoryview) -> int:
         # Requests never get the caller's memory, which may be gone while one that was abandoned still runs.
         return _copy(self.read_ranges([(offset, len(buffer))])[0], buffer)
