@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*/*.*)
 
-.PHONY: demo test lint bench sanitize fuzz dist-check dev clean
+.PHONY: demo test lint stubs bench sanitize fuzz dist-check dev clean
 
 demo: .venv/built
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,9 @@ lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+stubs: dev
+	$(BIN)/python native/python/write_stubs.py src/headrace/_native
 
 bench: dev
 	$(BIN)/python benchmarks/yardstick.py

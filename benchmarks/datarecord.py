@@ -21,7 +21,7 @@ from workloads import CLICKS, SHARDS, WORKLOADS, click_rows, shards
 
 import headrace as hr
 from headrace import _native
-from headrace._features.example import ExampleDecoder
+from headrace._decoders.example import ExampleDecoder
 
 ROOT = Path(tempfile.gettempdir()) / "headrace-workloads"
 RECORDS, COPIES, BATCH_SIZE = WORKLOADS["clicks"].distinct, WORKLOADS["clicks"].copies, WORKLOADS["clicks"].batch_size

@@ -3,9 +3,9 @@
 #include "columns.h"
 #include "datarecord/decoder.h"
 #include "datarecord/encoder.h"
+#include "datarecord/feature_id.h"
 #include "datarecord/hashed.h"
 #include "datarecord/survey.h"
-#include "datarecord/feature_id.h"
 #include "support.h"
 
 namespace headrace::datarecord {
@@ -14,24 +14,19 @@ namespace {
 nb::list to_list(const std::vector<Fault>& faults) {
   nb::list result;
   for (const Fault& each : faults) {
-    result.append(nb::make_tuple(static_cast<int>(each.kind), each.row, each.field, each.found));
+    result.append(nb::make_tuple(each.kind, each.row, each.field, each.found));
   }
   return result;
-}
-
-template <class Enum>
-Enum to_enum(nb::handle number) {
-  return static_cast<Enum>(nb::cast<int>(number));
 }
 
 Field to_field(nb::handle described) {
   Field field;
   for (nb::handle each : nb::cast<nb::list>(described[0])) {
-    field.selectors.push_back({nb::cast<int64_t>(each[0]), nb::cast<unsigned>(each[1]), to_enum<Part>(each[2])});
+    field.selectors.push_back({nb::cast<int64_t>(each[0]), nb::cast<unsigned>(each[1]), nb::cast<Part>(each[2])});
   }
   field.is_bytes = nb::cast<bool>(described[1]);
   field.takes_integers = nb::cast<bool>(described[2]);
-  field.type = to_enum<Number>(described[3]);
+  field.type = nb::cast<Number>(described[3]);
   field.column = nb::cast<int>(described[4]);
   field.count = nb::cast<size_t>(described[5]);
   field.offset = nb::cast<size_t>(described[6]);
@@ -107,7 +102,7 @@ nb::tuple survey_records(const Records& records, bool ranges, size_t max_depth) 
   return nb::make_tuple(features, found.foreign, found.first_foreign);
 }
 
-nb::tuple encode_columns(nb::list described, size_t rows) {
+auto encode_columns(nb::list described, size_t rows) {
   std::deque<Borrowed> held;
   const auto view = [&](nb::handle object) { return object.is_none() ? View{} : held.emplace_back(object).view(); };
   const auto indices = [&](nb::handle object) {
@@ -116,11 +111,11 @@ nb::tuple encode_columns(nb::list described, size_t rows) {
   };
   const auto lists = [&](nb::handle each) {
     return each.is_none() ? Lists{}
-                          : Lists{to_enum<Element>(each[0]), view(each[1]), indices(each[2]), indices(each[3])};
+                          : Lists{nb::cast<Element>(each[0]), view(each[1]), indices(each[2]), indices(each[3])};
   };
   std::vector<Column> columns;
   for (nb::handle each : described) {
-    columns.push_back({nb::cast<int64_t>(each[0]), to_enum<Kind>(each[1]), view(each[2]), lists(each[3]),
+    columns.push_back({nb::cast<int64_t>(each[0]), nb::cast<Kind>(each[1]), view(each[2]), lists(each[3]),
                        lists(each[4]), lists(each[5])});
   }
   Array<uint8_t> data;
@@ -130,7 +125,7 @@ nb::tuple encode_columns(nb::list described, size_t rows) {
     offsets.push(0);
     encode(columns, rows, data, offsets);
   }
-  return nb::make_tuple(to_numpy(data), to_numpy(offsets));
+  return std::pair(to_numpy(data), to_numpy(offsets));
 }
 
 int64_t id_of(nb::handle name) {
@@ -141,19 +136,56 @@ int64_t id_of(nb::handle name) {
 }
 
 const Bindings bindings([](nb::module_& parent) {
-  nb::module_ module = parent.def_submodule("datarecord");
+  nb::module_ module = parent.def_submodule("datarecord", "Thrift DataRecords. Tuples follow native/datarecord.");
+  nb::enum_<Kind>(module, "FeatureKind", nb::is_arithmetic())
+      .value("BINARY", Kind::kBinary)
+      .value("CONTINUOUS", Kind::kContinuous)
+      .value("DISCRETE", Kind::kDiscrete)
+      .value("STRING", Kind::kString)
+      .value("SPARSE_BINARY", Kind::kSparseBinary)
+      .value("SPARSE_CONTINUOUS", Kind::kSparseContinuous)
+      .value("BLOB", Kind::kBlob)
+      .value("TENSOR", Kind::kTensor)
+      .value("SPARSE_TENSOR", Kind::kSparseTensor);
+  nb::enum_<Element>(module, "Element", nb::is_arithmetic())
+      .value("FLOAT32", Element::kFloat32)
+      .value("FLOAT64", Element::kFloat64)
+      .value("INT32", Element::kInt32)
+      .value("INT64", Element::kInt64)
+      .value("UINT8", Element::kUint8)
+      .value("BYTES", Element::kBytes)
+      .value("INT8", Element::kInt8)
+      .value("BOOL", Element::kBool);
+  nb::enum_<Part>(module, "TensorPart", nb::is_arithmetic())
+      .value("VALUES", Part::kValues)
+      .value("INDICES", Part::kIndices)
+      .value("SHAPE", Part::kShape);
+  nb::enum_<FaultKind>(module, "DataRecordFault", nb::is_arithmetic())
+      .value("MALFORMED", FaultKind::kMalformed)
+      .value("TOO_DEEP", FaultKind::kTooDeep)
+      .value("BAD_NAME", FaultKind::kBadName)
+      .value("BAD_TENSOR", FaultKind::kBadTensor)
+      .value("MISSING", FaultKind::kMissing)
+      .value("WRONG_TYPE", FaultKind::kWrongType)
+      .value("WRONG_COUNT", FaultKind::kWrongCount)
+      .value("INEXACT", FaultKind::kInexact);
   nb::class_<Decoder>(module, "Decoder")
-      .def("__init__",
-           [](Decoder* self, nb::list described, bool watch, size_t max_depth) {
-             std::vector<Field> fields;
-             for (nb::handle each : described) fields.push_back(to_field(each));
-             new (self) Decoder(std::move(fields), watch, max_depth);
-           })
-      .def("decode", decode);
-  nb::class_<HashedDecoder>(module, "HashedDecoder").def("__init__", make_hashed).def("decode", decode_hashed);
-  module.def("survey", survey_records);
-  module.def("encode", encode_columns);
-  module.def("feature_id", id_of);
+      .def(
+          "__init__",
+          [](Decoder* self, nb::list described, bool watch, size_t max_depth) {
+            std::vector<Field> fields;
+            for (nb::handle each : described) fields.push_back(to_field(each));
+            new (self) Decoder(std::move(fields), watch, max_depth);
+          },
+          "fields"_a, "watch"_a, "max_depth"_a)
+      .def("decode", decode, "chunks"_a, "refs"_a, "dense"_a, "starts"_a, "all_faults"_a);
+  nb::class_<HashedDecoder>(module, "HashedDecoder")
+      .def("__init__", make_hashed, "keep"_a, "labels"_a, "weights"_a, "key_mask"_a, "mix_sparse_names"_a,
+           "default_label"_a, "max_depth"_a)
+      .def("decode", decode_hashed, "chunks"_a, "refs"_a, "all_faults"_a);
+  module.def("survey", survey_records, "records"_a, "ranges"_a, "max_depth"_a);
+  module.def("encode", encode_columns, "columns"_a, "rows"_a);
+  module.def("feature_id", id_of, "name"_a);
 });
 
 }  // namespace

@@ -14,9 +14,9 @@ Field to_field(nb::handle described) {
   Field field;
   field.key = to_string(described[0]);
   field.steps = nb::cast<bool>(described[1]);
-  field.kind = static_cast<Kind>(nb::cast<int>(described[2]));
+  field.kind = nb::cast<Kind>(described[2]);
   field.takes_integers = nb::cast<bool>(described[3]);
-  field.type = static_cast<Number>(nb::cast<int>(described[4]));
+  field.type = nb::cast<Number>(described[4]);
   field.column = nb::cast<int>(described[5]);
   field.count = nb::cast<size_t>(described[6]);
   field.offset = nb::cast<size_t>(described[7]);
@@ -49,7 +49,7 @@ nb::tuple decode(const ExampleDecoder& decoder, nb::list chunks, nb::handle refs
                                 optional_array(list.step_offsets), to_numpy(list.present)));
   }
   for (const Fault& fault : decoded.faults) {
-    faults.append(nb::make_tuple(static_cast<int>(fault.kind), fault.row, fault.field, fault.found));
+    faults.append(nb::make_tuple(fault.kind, fault.row, fault.field, fault.found));
   }
   for (const std::string& key : decoded.unknown_keys) unknown.append(to_bytes(key));
   return nb::make_tuple(lists, faults, unknown);
@@ -73,15 +73,29 @@ nb::tuple survey(const Records& records, bool ranges) {
 }
 
 const Bindings bindings([](nb::module_& module) {
+  nb::enum_<Kind>(module, "ListKind", nb::is_arithmetic())
+      .value("NONE", Kind::kNone)
+      .value("BYTES", Kind::kBytes)
+      .value("FLOAT", Kind::kFloat)
+      .value("INT64", Kind::kInt64);
+  nb::enum_<FaultKind>(module, "ExampleFault", nb::is_arithmetic())
+      .value("MALFORMED", FaultKind::kMalformed)
+      .value("MISSING", FaultKind::kMissing)
+      .value("WRONG_KIND", FaultKind::kWrongKind)
+      .value("WRONG_COUNT", FaultKind::kWrongCount)
+      .value("INEXACT", FaultKind::kInexact);
   nb::class_<ExampleDecoder>(module, "ExampleDecoder")
-      .def("__init__",
-           [](ExampleDecoder* self, nb::list described, bool watch) {
-             std::vector<Field> fields;
-             for (nb::handle each : described) fields.push_back(to_field(each));
-             new (self) ExampleDecoder(std::move(fields), watch);
-           })
-      .def("decode", decode);
-  module.def("survey_examples", survey);
+      .def(
+          "__init__",
+          [](ExampleDecoder* self, nb::list described, bool watch) {
+            std::vector<Field> fields;
+            for (nb::handle each : described) fields.push_back(to_field(each));
+            new (self) ExampleDecoder(std::move(fields), watch);
+          },
+          "fields"_a, "watch"_a)
+      .def("decode", decode, "chunks"_a, "refs"_a, "dense"_a, "starts"_a, "all_faults"_a,
+           "Fills `dense`, and returns the lists, each (kind, row, field, found) of a fault, and unknown keys.");
+  module.def("survey_examples", survey, "records"_a, "ranges"_a);
 });
 
 }  // namespace

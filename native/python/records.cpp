@@ -5,7 +5,7 @@ namespace headrace {
 namespace {
 
 template <class T>
-auto view_of(Array<T> Records::* member) {
+auto view_of(Array<T> Records::*member) {
   return [member](const Records& records) {
     return Numpy<const T>((records.*member).data(), {(records.*member).size()}, nb::find(records));
   };
@@ -25,7 +25,7 @@ Records copy_records(nb::handle data_object, nb::handle offsets_object) {
   return records;
 }
 
-nb::tuple gather_records(nb::list chunks, nb::handle refs_object) {
+auto gather_records(nb::list chunks, nb::handle refs_object) {
   const std::vector<const Records*> borrowed = borrow_records(chunks);
   const Borrowed refs(refs_object);
   Array<uint8_t> data;
@@ -40,7 +40,7 @@ nb::tuple gather_records(nb::list chunks, nb::handle refs_object) {
     for (size_t i = 0; i < views.size(); ++i) std::memcpy(to + offsets[i], views[i].begin, views[i].size());
     data.advance(static_cast<size_t>(offsets.back()));
   }
-  return nb::make_tuple(to_numpy(data), to_numpy(offsets));
+  return std::pair(to_numpy(data), to_numpy(offsets));
 }
 
 void bound_copy_runs(nb::handle from_object, nb::handle to_object, size_t width, nb::handle sources_object,
@@ -64,10 +64,11 @@ const Bindings bindings([](nb::module_& module) {
         const WithoutGil released;
         return records.take(rows.data<int64_t>(), rows.size<int64_t>());
       });
-  module.def("copy_records", copy_records);
-  module.def("gather_records", gather_records);
-  module.def("copy_runs", bound_copy_runs);
-  module.def("allocate", [](size_t size) { return to_numpy<uint8_t>(Block(size), size); });
+  module.def("copy_records", copy_records, "data"_a, "offsets"_a);
+  module.def("gather_records", gather_records, "chunks"_a, "refs"_a);
+  module.def("copy_runs", bound_copy_runs, "source"_a, "to"_a, "width"_a, "sources"_a, "targets"_a, "counts"_a);
+  module.def(
+      "allocate", [](size_t size) { return to_numpy<uint8_t>(Block(size), size); }, "size"_a);
 });
 
 }  // namespace

@@ -3,12 +3,14 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include <exception>
 #include <vector>
 
-#include "core/byte_source.h"
 #include "core/records.h"
 
 namespace nb = nanobind;
@@ -105,24 +107,5 @@ inline std::vector<const Records*> borrow_records(nb::list chunks) {
   for (nb::handle chunk : chunks) borrowed.push_back(&nb::cast<const Records&>(chunk));
   return borrowed;
 }
-
-// Bytes from a Python function `read_into(offset, buffer) -> count`, which is called with the GIL.
-class PythonSource final : public ByteSource {
- public:
-  explicit PythonSource(nb::object read_into) : read_into_(std::move(read_into)) {}
-
-  size_t read(int64_t offset, uint8_t* to, size_t size) override {
-    return released->with_gil([&] {
-      const nb::object buffer =
-          nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(to), static_cast<Py_ssize_t>(size), PyBUF_WRITE));
-      return std::min(nb::cast<size_t>(read_into_(offset, buffer)), size);
-    });
-  }
-
-  WithoutGil* released = nullptr;  // set by the binding around each call of a kernel
-
- private:
-  nb::object read_into_;
-};
 
 }  // namespace headrace

@@ -1,5 +1,5 @@
-#include "support.h"
 #include "example/tensor_proto.h"
+#include "support.h"
 
 namespace headrace {
 namespace {
@@ -13,7 +13,7 @@ void for_each_string(const Borrowed& data, const Borrowed& offsets, Visit visit)
   }
 }
 
-nb::tuple describe(nb::handle data_object, nb::handle offsets_object) {
+auto describe(nb::handle data_object, nb::handle offsets_object) {
   const Borrowed data(data_object), offsets(offsets_object);
   TensorDescriptions found;
   {
@@ -21,11 +21,10 @@ nb::tuple describe(nb::handle data_object, nb::handle offsets_object) {
     found.size_offsets.push(0);
     for_each_string(data, offsets, [&](View tensor) { describe_tensor(tensor, found); });
   }
-  return nb::make_tuple(to_numpy(found.types), to_numpy(found.sizes), to_numpy(found.size_offsets),
-                        to_numpy(found.filled));
+  return std::tuple(to_numpy(found.types), to_numpy(found.sizes), to_numpy(found.size_offsets), to_numpy(found.filled));
 }
 
-nb::tuple unpack(nb::handle data_object, nb::handle offsets_object, int64_t type, uint64_t most_filled) {
+auto unpack(nb::handle data_object, nb::handle offsets_object, int64_t type, uint64_t most_filled) {
   const Borrowed data(data_object), offsets(offsets_object);
   TensorElements elements;
   {
@@ -36,13 +35,15 @@ nb::tuple unpack(nb::handle data_object, nb::handle offsets_object, int64_t type
       if (!append_tensor(tensor, type, most_filled, elements)) throw std::invalid_argument("an unchecked tensor");
     });
   }
-  return nb::make_tuple(to_numpy(elements.values), to_numpy(elements.string_offsets));
+  return std::tuple(to_numpy(elements.values), to_numpy(elements.string_offsets));
 }
 
 const Bindings bindings([](nb::module_& module) {
-  nb::module_ tensor = module.def_submodule("tensor");
-  tensor.def("describe", describe);
-  tensor.def("unpack", unpack);
+  nb::module_ tensor = module.def_submodule("tensor", "Serialized TensorProtos, as one buffer and offsets into it.");
+  tensor.def("describe", describe, "data"_a, "offsets"_a,
+             "The DataTypes (-1 if malformed), the sizes, their offsets, and the bytes that are not stored.");
+  tensor.def("unpack", unpack, "data"_a, "offsets"_a, "type"_a, "most_filled"_a,
+             "The elements, and the offsets of any strings.");
 });
 
 }  // namespace

@@ -1,141 +1,89 @@
-#include <nanobind/stl/string.h>
-
-#include <chrono>
-#include <memory>
-
-#include "support.h"
+#include "files.h"
 #include "tfrecord/frame.h"
 #include "tfrecord/range.h"
 
 namespace headrace {
 namespace {
 
-nb::list to_list(const std::vector<Damage>& damage) {
-  nb::list result;
-  for (const Damage& each : damage) {
-    result.append(nb::make_tuple(static_cast<int>(each.kind), each.shard, each.position, each.records_before));
-  }
-  return result;
+using DamageList = std::vector<std::tuple<DamageKind, int32_t, int64_t>>;
+
+DamageList to_list(const std::vector<Damage>& damage) {
+  DamageList list;
+  for (const Damage& each : damage) list.emplace_back(each.kind, each.shard, each.position);
+  return list;
 }
 
-struct Request {
-  std::string path;
-  std::unique_ptr<PythonSource> remote;
-  ScanOptions options;
-  int64_t modified, start, stop, first;
-};
-
-// Adds up the time spent waiting for bytes.
-class TimedSource final : public ByteSource {
- public:
-  TimedSource(ByteSource& source, double& seconds) : source_(source), seconds_(seconds) {}
-
-  size_t read(int64_t offset, uint8_t* to, size_t size) override {
-    const auto start = std::chrono::steady_clock::now();
-    const size_t got = source_.read(offset, to, size);
-    seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    return got;
-  }
-
- private:
-  ByteSource& source_;
-  double& seconds_;
-};
-
-nb::tuple read_ranges(nb::list ranges, int64_t horizon, size_t slack, bool skip_damage, size_t max_record,
-                      int64_t max_gap) {
-  std::vector<Request> requests;
-  for (nb::handle range : ranges) {
-    Request& request = requests.emplace_back();
-    if (nb::isinstance<nb::tuple>(range[0])) {
-      request.path = nb::cast<nb::bytes>(range[0][0]).c_str();
-      request.modified = nb::cast<int64_t>(range[0][1]);
-    } else {
-      request.remote = std::make_unique<PythonSource>(range[0]);
-      request.options.step = size_t{1} << 40;  // each read may be a request over a network
-    }
-    request.options.file_size = nb::cast<int64_t>(range[1]);
-    request.options.shard = nb::cast<int32_t>(range[2]);
-    request.options.skip_damage = skip_damage;
-    request.options.max_record = max_record;
-    request.options.max_gap = max_gap;
-    request.options.slack = slack;
-    request.start = nb::cast<int64_t>(range[3]);
-    request.stop = nb::cast<int64_t>(range[4]);
-    request.first = nb::cast<int64_t>(range[5]);
-  }
-
+auto bound_read_ranges(const std::vector<RangeRequest>& ranges, int64_t horizon, size_t slack, bool skip_damage,
+                       size_t max_record, int64_t max_gap) {
   Records records;
   std::vector<Damage> damage;
-  RangeResult result{RangeVerdict::kRead, -1};
-  size_t done = 0;
-  double seconds = 0;
-  try {
-    WithoutGil released;
-    for (Request& request : requests) {
-      std::unique_ptr<LocalFile> local;
-      if (request.remote) {
-        request.remote->released = &released;
-      } else {
-        local = std::make_unique<LocalFile>(request.path, request.options.file_size);
-      }
-      TimedSource source(local ? static_cast<ByteSource&>(*local) : *request.remote, seconds);
-      result =
-          read_range(source, request.options, request.start, request.stop, request.first, horizon, records, damage);
-      if (local) local->verify(request.modified);
-      if (result.verdict != RangeVerdict::kRead) break;
-      ++done;
-      if (!damage.empty()) break;
-    }
-  } catch (const FileError& error) {
-    errno = error.number ? error.number : ESTALE;
-    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.what());
-    throw nb::python_error();
-  }
-  return nb::make_tuple(std::move(records), to_list(damage), done, static_cast<int>(result.verdict), result.end,
-                        seconds);
+  const auto [done, result, seconds] = read_each(ranges, damage, [&](ByteSource& source, const FileRange& range) {
+    ScanOptions options{range.shard, range.file.size(), skip_damage, max_record};
+    options.slack = slack;
+    options.max_gap = max_gap;
+    if (range.file.remote()) options.step = size_t{1} << 40;  // each read may be a request over a network
+    return read_range(source, options, range.start, range.stop, range.first, horizon, records, damage);
+  });
+  return std::tuple(std::move(records), to_list(damage), done, result.verdict, result.end, seconds);
 }
 
-// Records from a stream that cannot seek, such as a decompressor.
-class StreamScanner {
+class TFRecordStream {
  public:
-  StreamScanner(nb::object read_into, int32_t shard, bool skip_damage, size_t max_record, int64_t max_gap)
-      : source_(std::move(read_into)),
+  TFRecordStream(nb::object readinto, int32_t shard, bool skip_damage, size_t max_record, int64_t max_gap)
+      : readinto_(std::move(readinto)),
+        source_(readinto_, true),
+        skip_damage_(skip_damage),
         scanner_(source_, 0, {shard, kUnknownSize, skip_damage, max_record, size_t{1} << 20, 4096, max_gap}) {}
 
-  nb::tuple next(int64_t size) {
+  auto next(int64_t size) {
     Records records;
     std::vector<Damage> damage;
-    {
-      WithoutGil released;
+    with_files([&](WithoutGil& released) {
       source_.released = &released;
       scanner_.scan(scanner_.position() + size);
       scanner_.hand_over(records, damage);
-    }
-    return nb::make_tuple(std::move(records), to_list(damage), scanner_.at_end(), scanner_.position());
+    });
+    const bool halted = !damage.empty() && (!skip_damage_ || damage.back().kind >= DamageKind::kTooLarge);
+    return std::tuple(std::move(records), to_list(damage), halted || scanner_.at_end());
   }
 
  private:
+  nb::object readinto_;
   PythonSource source_;
+  bool skip_damage_;
   Scanner scanner_;
 };
 
-const Bindings bindings([](nb::module_& module) {
-  module.def("is_tfrecord_header", [](nb::handle object) {
+const Bindings bindings([](nb::module_& parent) {
+  nb::module_ module = parent.def_submodule("tfrecord", "TFRecord framing.");
+  nb::enum_<DamageKind>(module, "DamageKind")
+      .value("BAD_HEADER", DamageKind::kBadHeader)
+      .value("BAD_PAYLOAD", DamageKind::kBadPayload)
+      .value("TRUNCATED", DamageKind::kTruncated)
+      .value("TOO_LARGE", DamageKind::kTooLarge)
+      .value("LONG_GAP", DamageKind::kLongGap);
+  module.def("is_header", [](nb::handle object) {
     const Borrowed data(object);
     return data.size() >= kHeaderSize && is_header(data.data());
   });
-  module.def("embeds_tfrecords", [](const Records& records) {
+  module.def("embeds_records", [](const Records& records) {
     const WithoutGil released;
     for (size_t row = 0; row < records.size(); ++row) {
       if (find_header(records[row])) return true;
     }
     return false;
   });
-  module.def("read_tfrecord_ranges", read_ranges);
-  nb::class_<StreamScanner>(module, "TFRecordStream")
-      .def(nb::init<nb::object, int32_t, bool, size_t, int64_t>())
-      .def("next", &StreamScanner::next);
+  module.def("read_ranges", bound_read_ranges, "ranges"_a, "horizon"_a, "slack"_a, "skip_damage"_a, "max_record"_a,
+             "max_gap"_a,
+             "Reads each (file, its size, shard, start, stop, first record or -1), up to one that needs attention.\n\n"
+             "Returns the records, each (kind, shard, position) of damage, the ranges done, the verdict on the next,\n"
+             "where the record after the last range starts, and the seconds spent waiting for bytes.");
+  nb::class_<TFRecordStream>(module, "TFRecordStream",
+                             "The records of bytes that come in order, such as a decompressor's.")
+      .def(nb::init<nb::object, int32_t, bool, size_t, int64_t>(), "readinto"_a, "shard"_a, "skip_damage"_a,
+           "max_record"_a, "max_gap"_a)
+      .def("next", &TFRecordStream::next, "size"_a,
+           "The records in about `size` bytes, any damage, and whether that is all.");
 });
 
 }  // namespace

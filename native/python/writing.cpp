@@ -20,33 +20,39 @@ class Loans {
 };
 
 template <class Function>
-nb::tuple serialize(Function function) {
+auto serialize(Function function) {
   Serialized records;
   {
     const WithoutGil released;
     records = function();
   }
-  return nb::make_tuple(to_numpy(records.data), to_numpy(records.offsets));
+  return std::pair(to_numpy(records.data), to_numpy(records.offsets));
 }
 
 const Bindings bindings([](nb::module_& parent) {
   nb::module_ module = parent.def_submodule("writing");
-  module.def("encode_examples", [](nb::list described, size_t rows) {
-    Loans loans;
-    std::vector<ColumnToEncode> columns;
-    for (nb::handle each : described) {
-      columns.push_back({loans.bytes(each[0]), static_cast<Kind>(nb::cast<int>(each[1]) & 3), loans.bytes(each[2]),
-                         loans.offsets(each[3]), loans.offsets(each[4]), nb::cast<size_t>(each[5]),
-                         loans.offsets(each[6]), loans.bytes(each[7])});
-    }
-    return serialize([&] { return encode_examples(columns, rows); });
-  });
-  module.def("frame_tfrecords", [](nb::handle data_object, nb::handle offsets_object) {
-    Loans loans;
-    const View data = loans.bytes(data_object);
-    const Offsets offsets = loans.offsets(offsets_object);
-    return serialize([&] { return frame_tfrecords(data, offsets); });
-  });
+  module.def(
+      "encode_examples",
+      [](nb::list described, size_t rows) {
+        Loans loans;
+        std::vector<ColumnToEncode> columns;
+        for (nb::handle each : described) {
+          columns.push_back({loans.bytes(each[0]), nb::cast<Kind>(each[1]), loans.bytes(each[2]),
+                             loans.offsets(each[3]), loans.offsets(each[4]), nb::cast<size_t>(each[5]),
+                             loans.offsets(each[6]), loans.bytes(each[7])});
+        }
+        return serialize([&] { return encode_examples(columns, rows); });
+      },
+      "columns"_a, "rows"_a, "Each column follows ColumnToEncode in native/example/encoder.h.");
+  module.def(
+      "frame_tfrecords",
+      [](nb::handle data_object, nb::handle offsets_object) {
+        Loans loans;
+        const View data = loans.bytes(data_object);
+        const Offsets offsets = loans.offsets(offsets_object);
+        return serialize([&] { return frame_tfrecords(data, offsets); });
+      },
+      "data"_a, "offsets"_a);
 });
 
 }  // namespace

@@ -6,20 +6,10 @@
 // reader of the record that holds it, which reports kMisleading.
 #pragma once
 
+#include "core/range.h"
 #include "tfrecord/scanner.h"
 
 namespace headrace {
-
-enum class RangeVerdict {
-  kRead,
-  kUnsure,      // nothing was read: walk from the start of the file to find the first record
-  kMisleading,  // the records were read, but a guess made in a later range would land inside the last one
-};
-
-struct RangeResult {
-  RangeVerdict verdict;
-  int64_t end;  // where the next record starts
-};
 
 // `first` is the position of the first record at or past `start`, or -1 to guess it. `horizon` is the length of the
 // longest range that any reader of this file guesses in, or 0 if none guesses.

@@ -46,7 +46,7 @@ bool Scanner::fill_to(int64_t end) {
 }
 
 void Scanner::report(DamageKind kind) {
-  damage_.push_back({kind, options_.shard, position_, static_cast<int64_t>(found_.size())});
+  damage_.push_back({kind, options_.shard, position_});
 }
 
 // Brings more of the record at position_ into memory. False at the end of the data, or after reporting damage.
@@ -158,10 +158,7 @@ void Scanner::scan(int64_t stop) {
 
 void Scanner::hand_over(Records& records, std::vector<Damage>& damage) {
   const bool adjacent = damage_.empty();
-  for (Damage& each : damage_) {
-    each.records_before += static_cast<int64_t>(records.size());
-    damage.push_back(each);
-  }
+  damage.insert(damage.end(), damage_.begin(), damage_.end());
   damage_.clear();
 
   const size_t count = found_.size();

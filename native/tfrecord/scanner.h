@@ -17,7 +17,6 @@ struct Damage {
   DamageKind kind;
   int32_t shard;
   int64_t position;
-  int64_t records_before;  // rows already in the output
 };
 
 struct ScanOptions {

@@ -8,11 +8,12 @@ import numpy as np
 
 from headrace import _native
 from headrace._columns import Bytes
+from headrace._decoders.datarecord import DataRecordDecoder
+from headrace._decoders.example import ExampleDecoder
+from headrace._decoders.serialized import decoder_for
 from headrace._errors import CorruptDataError, SchemaError
-from headrace._features.base import BadRows, Whole
-from headrace._features.datarecord import DataRecordDecoder
+from headrace._features.base import BadRows
 from headrace._features.datarecord_infer import looks_like_datarecords, resolve_datarecord_features, survey_datarecords
-from headrace._features.example import ExampleDecoder
 from headrace._features.finish import finisher_for
 from headrace._features.infer import check_features, resolve_features
 from headrace._features.specs import Raw
@@ -52,8 +53,7 @@ def decode(records: Bytes | Iterable[bytes], features: Any = None) -> Columns:
     if isinstance(specs, Raw):
         return {"record": strings}
     refs = np.arange(len(held))
-    make_decoder = DataRecordDecoder if thrift else ExampleDecoder
-    decoder = specs._decoder() if isinstance(specs, Whole) else make_decoder(specs)
+    decoder = decoder_for(specs, DataRecordDecoder if thrift else ExampleDecoder)
     try:
         columns, _ = decoder.decode([held], refs, partial(record_keys, [held], refs, 0))
     except BadRows as bad:

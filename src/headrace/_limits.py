@@ -28,3 +28,4 @@ class Limit:
 RECORD_BYTES = Limit("HEADRACE_MAX_RECORD_BYTES", 1 << 30)
 GAP_BYTES = Limit("HEADRACE_MAX_GAP_BYTES", 256 << 20)  # searched for the next record after damage
 INFLATED_BYTES = Limit("HEADRACE_MAX_INFLATED_BYTES", 1 << 40)  # of one compressed file
+NESTING = Limit("HEADRACE_MAX_NESTING", 64)  # of Thrift values

@@ -78,12 +78,8 @@ def rows_holding(indices: Any, offsets: Ints) -> Ints:
     return np.unique(np.searchsorted(offsets, indices, side="right") - 1)
 
 
-class Whole(ABC):
-    """Stands in place of the dict of specs, and decodes whole records in its own way."""
-
-    @abstractmethod
-    def _decoder(self) -> Any:
-        """An object with the `decode` and `row_bytes` of a format's decoder, for records that are byte strings."""
+class Whole:
+    """Stands in place of the dict of specs, and has a decoder of its own."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,12 +9,12 @@ import numpy as np
 from headrace import _native
 from headrace._errors import SchemaError
 from headrace._features.base import Spec
-from headrace._features.datarecord import NESTING
 from headrace._features.feature_ids import ELEMENTS, KINDS, Key, id_of
 from headrace._features.infer import Features, Wanted, infer, resolve_features
 from headrace._features.specs import Concat, Fixed, VarLen
 from headrace._features.survey import Seen, Survey
 from headrace._features.tensor import Tensor
+from headrace._limits import NESTING
 from headrace._native import datarecord as kernel
 
 # Strings and blobs give the same column.

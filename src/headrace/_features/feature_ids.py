@@ -7,18 +7,7 @@ from typing import Any, NamedTuple
 from headrace._errors import UsageError
 from headrace._native import datarecord as kernel
 
-# By their Thrift field numbers.
-KINDS = {
-    "binary": 1,
-    "continuous": 2,
-    "discrete": 3,
-    "string": 4,
-    "sparse_binary": 5,
-    "sparse_continuous": 6,
-    "blob": 7,
-    "tensor": 8,
-    "sparse_tensor": 9,
-}
+KINDS = {kind.name.lower(): kind for kind in kernel.FeatureKind}
 # The kinds that have each part.
 PARTS = {
     "keys": ("sparse_continuous",),
@@ -26,8 +15,7 @@ PARTS = {
     "indices": ("sparse_tensor",),
     "shape": ("tensor", "sparse_tensor"),
 }
-# By their numbers in a raw tensor.
-ELEMENTS = ("float32", "float64", "int32", "int64", "uint8", "bytes", "int8", "bool")
+ELEMENTS = tuple(element.name.lower() for element in sorted(kernel.Element))
 
 _DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _KEY = re.compile(rf"(.*?)(?:/({'|'.join(KINDS)}))?(?:/({'|'.join(PARTS)}))?", re.DOTALL)

@@ -7,19 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from headrace import _native
-from headrace._columns import Ragged, nbytes
 from headrace._errors import UsageError, check_choice, check_count
-from headrace._features.base import DrawKeys, Whole
-from headrace._features.datarecord import NESTING, bad_records
+from headrace._features.base import Whole
 from headrace._features.datarecord_infer import stored_kinds
 from headrace._features.feature_ids import Key, check_int64, id_of
-from headrace._native import datarecord as kernel
-from headrace._types import Columns, Ints
 
-_ENTRY_COLUMNS = ("keys", "values", "ukeys", "codes", "types")
 _MOST_BITS = 63
 
 
@@ -60,9 +53,6 @@ class Hashed(Whole):
             raise TypeError(f"default_label must be a number, not {self.default_label!r}.")
         for name, value in {"keep": keep, "labels": labels, "weights": weights, "bits": bits}.items():
             object.__setattr__(self, name, value)
-
-    def _decoder(self) -> "_Decoder":
-        return _Decoder(self)
 
     def _check(self, sample: _native.Records) -> None:
         """Warns of what silently counts as missing: a name with a kind, or a label or weight of another kind."""
@@ -107,35 +97,3 @@ def _check_roles(features: tuple[str | int, ...]) -> None:
     for feature, id in zip(features, ids, strict=True):
         if counts[id] > 1:
             raise UsageError(f"Feature {feature!r} is named twice among keep, labels and weights. Give it one role.")
-
-
-class _Decoder:
-    def __init__(self, spec: Hashed) -> None:
-        self._labels, self._weights = len(spec.labels), len(spec.weights)
-        self._kernel = kernel.HashedDecoder(
-            {id_of(feature): code for feature, code in spec.keep.items()},
-            list(map(id_of, spec.labels)),
-            list(map(id_of, spec.weights)),
-            -1 if spec.bits is None else (1 << spec.bits) - 1,
-            spec.mode == 1,
-            float(spec.default_label),
-            NESTING.value,
-        )
-
-    def decode(
-        self, chunks: list[_native.Records], refs: Ints, draw_keys: DrawKeys, *, all_faults: bool = False
-    ) -> tuple[Columns, list[str]]:
-        faults, offsets, labels, weights, entries = self._kernel.decode(chunks, refs, all_faults)
-        if faults:
-            raise bad_records(faults)
-        columns: Columns = {
-            name: Ragged(values, offsets.copy()) for name, values in zip(_ENTRY_COLUMNS, entries, strict=True)
-        }
-        columns["labels"] = labels.reshape(len(refs), self._labels)
-        columns["weights"] = weights.reshape(len(refs), self._weights)
-        return columns, []
-
-    def row_bytes(self, sample: _native.Records) -> float:
-        rows = min(len(sample), 256)
-        _, offsets, labels, weights, entries = self._kernel.decode([sample], np.arange(rows), True)
-        return sum(map(nbytes, (labels, weights, *entries, *[offsets] * len(entries)))) / max(rows, 1)

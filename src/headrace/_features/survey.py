@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from headrace import _native
+from headrace._native import ListKind
 
-KINDS = {1: "bytes", 2: "float32", 3: "int64"}  # by their field numbers in a Feature
+KINDS: dict[int, str] = {ListKind.BYTES: "bytes", ListKind.FLOAT: "float32", ListKind.INT64: "int64"}
 
 
 @dataclass(frozen=True)

@@ -1,67 +1,80 @@
 """The block format of twml and elephant-bird, whose records are usually Thrift DataRecords."""
 
 import hashlib
+from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from headrace import _native
+from headrace import _limits, _native
+from headrace._decoders.datarecord import DataRecordDecoder
+from headrace._decoders.serialized import decoder_for
 from headrace._errors import SchemaError
-from headrace._features.base import Whole
-from headrace._features.datarecord import DataRecordDecoder
 from headrace._features.datarecord_infer import resolve_datarecord_features, survey_datarecords
 from headrace._features.hashed import Hashed
 from headrace._features.infer import Features, Wanted
-from headrace._features.specs import Raw
 from headrace._features.survey import Survey
-from headrace._formats.block_reader import BlockReader
-from headrace._formats.format import Decoder, FileSet, Format
-from headrace._formats.raw import RawDecoder
-from headrace._native.block import MARKER
-from headrace._records.source import Chunk, Extent, Span
+from headrace._formats.container import CHUNK_BYTES, Container, Damage, Scanned
+from headrace._formats.format import Decoder, FileSet
+from headrace._formats.reader import Input, for_kernel, reading, waiting
+from headrace._native import block as kernel
+from headrace._native.block import MARKER, BlockFault
+from headrace._records.source import Chunk, Span
+from headrace._storage.files import File
 from headrace._types import Json
+from headrace._workers.threads import ProcessLock
 
 _FRAMING = 3
 _CHECKED_BYTES = 16 << 10
-_FURTHEST_NUMBERED = 1 << 30
+_MARGIN = 80 << 10  # how far past its end the kernel usually reads a range of a remote file
+_LEAST_SPACING, _MOST_PLACES = 16 << 10, 1 << 21  # so all indexes together take at most 32 MiB
+_PROBLEMS = {
+    BlockFault.NO_MARKER: "a block should start here, but there is no marker",
+    BlockFault.BAD_LENGTH: "the block's length is wrong",
+    BlockFault.BAD_VERSION: "the block's version is not 1",
+    BlockFault.BAD_HEADER: "the block's header is damaged",
+    BlockFault.BAD_RECORD: "this record, or the length of its block, is damaged",
+    BlockFault.TRUNCATED: "the file is truncated inside a block",
+}
+
+_Place = tuple[int, int]  # a position that reading passes through, and the end of the block that it lies in
+_Range = tuple[int, int, int, _Place]  # shard, start, stop, and a place at or before the start
+_START = (0, 0)
 
 
-class Block(Format):
+class _Blocks(NamedTuple):
+    records: _native.Records
+    damage: list[Damage]
+    done: int  # ranges read
+    end: _Place
+
+
+@dataclass
+class _Index:
+    """The places found so far by hopping through a file from its start."""
+
+    positions: "array[int]" = field(default_factory=lambda: array("q", [0]))
+    block_ends: "array[int]" = field(default_factory=lambda: array("q", [0]))
+    frontier: _Place = _START
+    lock: ProcessLock = field(default_factory=ProcessLock)
+
+
+class Block(Container):
+    """The kernel reads the ranges of plain files itself, so `scan` sees only compressed ones."""
+
     def __init__(self, fileset: FileSet) -> None:
         super().__init__(fileset)
-        self._reader = BlockReader(fileset, self.damaged)
+        self._max_record = _limits.RECORD_BYTES.value
+        self._spacing = max(sum(file.size for file in fileset.files) // _MOST_PLACES, _LEAST_SPACING)
+        self._indexes: dict[int, _Index] = {}
 
     @staticmethod
     def recognises(head: bytes) -> bool:
         """Half a marker is proof enough, so that a file whose start is damaged still gets the right error."""
         return MARKER[:8] in head or MARKER[8:] in head
-
-    def _is_plain(self, shard: int) -> bool:
-        return self.fileset.encodings[shard].compression == "none"
-
-    def extents(self, shard: int) -> list[Extent]:
-        return [Extent(0, self.fileset.files[shard].size, cuttable=self._is_plain(shard))]
-
-    def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
-        if self._is_plain(spans[0].shard):
-            return self._reader.read_spans(spans, mark, grain)
-        return self._reader.read_stream(spans[0].shard)
-
-    def _chunks(self, shard: int, size: int) -> Iterator[_native.Records]:
-        """All of a file's records, ignoring damage."""
-        if self._is_plain(shard):
-            chunks = self._reader.scan_long(Span(shard, 0, self.fileset.files[shard].size), None, skip=True, size=size)
-        else:
-            chunks = self._reader.stream(shard, skip=True, size=size)
-        for chunk, *_ in chunks:
-            assert isinstance(chunk.records, _native.Records)
-            yield chunk.records
-
-    def sample(self, shard: int, size: int) -> _native.Records:
-        for records in self._chunks(shard, size):
-            if len(records):
-                break
-        return records
 
     def weigh(self, sample: Sequence[_native.Records]) -> tuple[int, bytes]:
         digest = hashlib.blake2b(digest_size=8)
@@ -89,21 +102,65 @@ class Block(Format):
 
         known = [shard for shard, encoding in [*self.fileset.encodings.items()] if encoding.format == "block"]
         if isinstance(wanted, Hashed) and known:
-            wanted._check(self.sample(min(known), _CHECKED_BYTES))
+            wanted._check(cast(_native.Records, self.sample(min(known), _CHECKED_BYTES)))
         return resolve_datarecord_features(wanted, survey_of_datarecords)
 
     def decoder(self, features: Features, *, watch: bool) -> Decoder:
-        if isinstance(features, Whole):
-            decoder: Decoder = features._decoder()
-            return decoder
-        return RawDecoder() if isinstance(features, Raw) else DataRecordDecoder(features, watch=watch)
+        return decoder_for(features, DataRecordDecoder, watch=watch)
 
-    def record_number(self, shard: int, position: int) -> int | None:
-        if position > _FURTHEST_NUMBERED:
-            return None
-        count = 0
-        for records in self._chunks(shard, 1 << 20):
-            count += (before := int(np.searchsorted(records.positions, position)))
-            if before < len(records):
-                break
-        return count
+    def scan(self, span: Span, data: Input, mark: Json, *, skip: bool, size: int) -> Iterator[Scanned]:
+        stream, ended = kernel.BlockStream(data.readinto, span.shard, skip, self._max_record), False
+        while not ended:
+            records, damage, ended = stream.next(size)
+            yield Scanned(Chunk(records), [_worded(*each) for each in damage])
+
+    def scan_short(self, spans: Sequence[Span], grain: int) -> Iterator[Scanned]:
+        pending = [(span.shard, span.start, span.stop, self._place_before(span.shard, span.start)) for span in spans]
+        files = self.bytes.fetch([(shard, place[0], stop + _MARGIN) for shard, _, stop, place in pending])
+        while pending:
+            scan = self._read_ranges(pending, files, skip=self.fileset.skip_damage)
+            del pending[: scan.done], files[: scan.done]
+            yield Scanned(Chunk(scan.records), scan.damage)
+
+    def scan_long(self, span: Span, mark: Json, grain: int, *, skip: bool, size: int) -> Iterator[Scanned]:
+        place: _Place = self._place_before(span.shard, span.start) if mark is None else tuple(mark)
+        start = span.start if mark is None else place[0]
+        # A sample is given up early, so it is not read far ahead.
+        file = self.fileset.files[span.shard].in_order(place[0], span.stop + _MARGIN if size >= CHUNK_BYTES else None)
+        # A file that ends too soon is damaged at its very end, which only a range that reaches there reports.
+        while True:
+            stop = min(start + size, span.stop)
+            scan = self._read_ranges([(span.shard, start, stop, place)], [file], skip=skip)
+            left = max(span.stop - scan.end[0], 0) / max(span.stop - span.start, 1)
+            yield Scanned(Chunk(scan.records, mark, left), scan.damage)
+            place, start, mark = scan.end, max(scan.end[0], stop), list(scan.end)
+            if stop == span.stop or (start >= span.stop and span.stop < file.size):
+                return
+
+    def _read_ranges(self, ranges: Sequence[_Range], files: Sequence[File], *, skip: bool) -> _Blocks:
+        """Reads ranges, each through its file, up to the first that is damaged."""
+        requests = [(for_kernel(file), file.size, *each) for file, each in zip(files, ranges, strict=True)]
+        with waiting(), reading():
+            records, damage, done, end = kernel.read_ranges(requests, skip, self._max_record)
+        return _Blocks(records, [_worded(*each) for each in damage], done, end)
+
+    def _place_before(self, shard: int, position: int) -> _Place:
+        """Records may hold the marker, so the only safe way into a file is to follow its lengths from the start."""
+        if position == 0:
+            return _START
+        index, file = self._indexes.get(shard) or self._indexes.setdefault(shard, _Index()), self.fileset.files[shard]
+        with index.lock:
+            if index.frontier[0] < position:
+                with waiting(), reading():
+                    source = for_kernel(file.in_order(index.frontier[0], position + _MARGIN))
+                    places, index.frontier = kernel.hop(source, file.size, index.frontier, position, self._spacing)
+                index.positions.frombytes(places[0::2].tobytes())
+                index.block_ends.frombytes(places[1::2].tobytes())
+            at = bisect_right(index.positions, position) - 1
+            return index.positions[at], index.block_ends[at]
+
+
+def _worded(kind: BlockFault, shard: int, position: int) -> Damage:
+    if kind is BlockFault.TOO_LARGE:
+        return Damage.too_large(shard, position)
+    return Damage(shard, position, _PROBLEMS[kind], truncated=kind is BlockFault.TRUNCATED)

@@ -2,61 +2,66 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import cast
+from time import perf_counter
 
 import numpy as np
 
-from headrace import _native
+from headrace import _limits, _native
+from headrace._decoders.example import ExampleDecoder
+from headrace._decoders.serialized import decoder_for
 from headrace._errors import SchemaError
-from headrace._features.base import Whole
-from headrace._features.example import ExampleDecoder
 from headrace._features.infer import Features, Wanted, resolve_features
-from headrace._features.specs import Raw
 from headrace._features.survey import Survey, survey_examples
-from headrace._formats.format import Decoder, FileSet, Format
-from headrace._formats.raw import RawDecoder
-from headrace._formats.tfrecord_reader import TFRecordReader
-from headrace._records.source import Chunk, Extent, Span
+from headrace._formats.container import Damage, Scanned
+from headrace._formats.format import Decoder, FileSet
+from headrace._formats.guessing import GuessingContainer, Range, RangesRead
+from headrace._formats.reader import Input, for_kernel, reading
+from headrace._native import tfrecord as kernel
+from headrace._native.tfrecord import DamageKind
+from headrace._records.source import Chunk, RecordSet, Span
+from headrace._storage.files import File
 from headrace._types import Json
+from headrace._workers.meter import charge
 
 _FRAMING = 16
-_FURTHEST_NUMBERED = 1 << 30
+_STRICT_GAP = 1 << 20  # where damage is an error anyway, sampling and walking do not look far past it
+_RECORDS_PAST_RANGE, _MOST_BYTES_PAST_RANGE = 11, 2 << 20  # its last record, and those that confirm a guess
+_PROBLEMS = {
+    DamageKind.BAD_HEADER: "the checksum of the record's length is wrong",
+    DamageKind.BAD_PAYLOAD: "the checksum of the record's data is wrong",
+    DamageKind.TRUNCATED: "the file is truncated inside this record",
+}
+_UNRECOGNISED = (
+    "the file does not start like any format or compression that can be read. If it is not data, leave it out with "
+    "pattern=; if you passed compression= or format=, check them"
+)
 
 
-class TFRecord(Format):
+class TFRecord(GuessingContainer):
+    RECORDS = "TFRecords"
+
     def __init__(self, fileset: FileSet) -> None:
         super().__init__(fileset)
-        self._reader = TFRecordReader(fileset, self.damaged)
+        self._bounds = _limits.RECORD_BYTES.value, _limits.GAP_BYTES.value if fileset.skip_damage else _STRICT_GAP
+        self._slack = 4096
+        self.margins = 0, self._slack + 1024
 
     @staticmethod
     def recognises(head: bytes) -> bool:
-        return _native.is_tfrecord_header(head)
+        return kernel.is_header(head)
 
-    def _is_plain(self, shard: int) -> bool:
-        return self.fileset.encodings[shard].compression == "none"
-
-    def extents(self, shard: int) -> list[Extent]:
-        return [Extent(0, self.fileset.files[shard].size, cuttable=self._is_plain(shard))]
-
-    def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
-        if self._is_plain(spans[0].shard):
-            return self._reader.read_spans(spans, mark, grain)
-        return self._reader.read_stream(spans[0].shard)
-
-    def sample(self, shard: int, size: int) -> _native.Records:
-        if self._is_plain(shard):
-            return self._reader.scan([(shard, 0, size, 0)], skip=True).records
-        records = next(self._reader.stream(shard, skip=True, size=size))[0].records
-        assert isinstance(records, _native.Records)
-        return records
+    def sample(self, shard: int, size: int) -> RecordSet:
+        if self.cuttable(shard):
+            return self.read_ranges([(shard, 0, size, 0)], [self.fileset.files[shard]], skip=True).records
+        return next(self.scan_file(shard, size))
 
     def weigh(self, sample: Sequence[_native.Records]) -> tuple[int, bytes]:
         count = sum(map(len, sample))
         weight = _FRAMING + sum(int(records.offsets[-1]) for records in sample) // max(count, 1)
         # Enough to finish a range's last record, and for small records to check the eight after it.
-        self._reader.slack = max(min(10 * weight, 16 << 10), min(weight, 64 << 10), 1024)
-        self._reader.record_bytes = weight
-        self._reader.nested = any(map(_native.embeds_tfrecords, sample))
+        self._slack = max(min(10 * weight, 16 << 10), min(weight, 64 << 10), 1024)
+        self.margins = 0, self._slack + min(_RECORDS_PAST_RANGE * weight, _MOST_BYTES_PAST_RANGE) + 1024
+        self.nested = any(map(kernel.embeds_records, sample))
         digest = hashlib.blake2b(digest_size=8)
         for records in sample:
             digest.update(records.offsets.data)
@@ -84,24 +89,39 @@ class TFRecord(Format):
         return resolve_features(wanted, survey_of_examples)
 
     def decoder(self, features: Features, *, watch: bool) -> Decoder:
-        if isinstance(features, Whole):
-            return cast(Decoder, features._decoder())
-        return RawDecoder() if isinstance(features, Raw) else ExampleDecoder(features, watch=watch)
+        return decoder_for(features, ExampleDecoder, watch=watch)
 
-    def record_number(self, shard: int, position: int) -> int | None:
-        if position > _FURTHEST_NUMBERED:
-            return None
-        count = 0
-        if self._is_plain(shard):
-            start = 0
-            while start < position:
-                scan = self._reader.scan([(shard, start, min(start + (4 << 20), position), start)], skip=True)
-                if scan.end <= start:
-                    return None
-                count, start = count + len(scan.records), scan.end
-            return count
-        for chunk, _, _ in self._reader.stream(shard, skip=True):
-            count += (before := int(np.searchsorted(chunk.records.positions, position)))
-            if before < len(chunk.records):
-                break
-        return count
+    def scan(self, span: Span, data: Input, mark: Json, *, skip: bool, size: int) -> Iterator[Scanned]:
+        stream, ended = kernel.TFRecordStream(data.readinto, span.shard, skip, *self._bounds), False
+        while not ended:
+            records, damage, ended = stream.next(size)
+            yield Scanned(Chunk(records), self._worded(damage))
+
+    def read_ranges(
+        self, ranges: Sequence[Range], files: Sequence[File], *, skip: bool, horizon: int = 0
+    ) -> RangesRead:
+        requests = [(for_kernel(file), file.size, *each) for file, each in zip(files, ranges, strict=True)]
+        began = perf_counter()
+        with reading():
+            records, damage, done, verdict, end, waited = kernel.read_ranges(
+                requests, horizon, self._slack, skip, *self._bounds
+            )
+        charge("storage", waited)
+        charge("checksum", perf_counter() - began - waited)
+        return RangesRead(records, self._worded(damage), done, verdict, end)
+
+    def _worded(self, found: list[tuple[DamageKind, int, int]]) -> list[Damage]:
+        damage: list[Damage] = []
+        for kind, shard, position in found:
+            if kind is DamageKind.TOO_LARGE:
+                damage.append(Damage.too_large(shard, position))
+            elif kind is not DamageKind.LONG_GAP:
+                problem = _UNRECOGNISED if (kind, position) == (DamageKind.BAD_HEADER, 0) else _PROBLEMS[kind]
+                damage.append(Damage(shard, position, problem, truncated=kind is DamageKind.TRUNCATED))
+            elif self.fileset.skip_damage:
+                problem = f"too many bytes with no record in them follow the damage here. {_limits.GAP_BYTES.advice}"
+                damage.append(Damage(shard, position, problem, refused=True))
+            else:  # the search was cut short, since the damage before it is an error anyway
+                problem = f'{damage[-1].problem}. Restore the file, or pass on_corrupt="skip" to read past the damage.'
+                damage[-1] = damage[-1]._replace(problem=problem, refused=True)
+        return damage

@@ -1,76 +1,121 @@
-"""The kernels. Arrays are passed as contiguous buffers, and index arrays must be int64."""
+# Generated from native/python by `make stubs`. Do not edit.
+"""
+The kernels. Arrays are passed as contiguous buffers, and index arrays must be int64.
+"""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import enum
+from typing import Annotated
 
-import numpy as np
+import numpy
 from numpy.typing import NDArray
 
-_Ints = NDArray[np.int64]
-_Octets = NDArray[np.uint8]
-_Buffer = bytes | bytearray | memoryview | NDArray[Any]
-_ReadInto = Callable[[int, memoryview], int]
-_Damage = tuple[int, int, int, int]  # kind, shard, position, records before it
+from headrace._native import (
+    arrow as arrow,
+    block as block,
+    datarecord as datarecord,
+    images as images,
+    tensor as tensor,
+    tfrecord as tfrecord,
+    writing as writing
+)
 
-HARDWARE_CRC: bool
-VECTORS: bool
 
-# Records and memory
+HARDWARE_CRC: bool = ...
 
-class Records:
-    @property
-    def offsets(self) -> _Ints: ...
-    @property
-    def positions(self) -> _Ints: ...
-    @property
-    def shards(self) -> NDArray[np.int32]: ...
-    def __len__(self) -> int: ...
-    def take(self, rows: _Ints, /) -> Records: ...
+VECTORS: bool = ...
 
-def allocate(size: int, /) -> _Octets: ...
-def copy_records(data: _Buffer, offsets: _Ints, /) -> Records: ...
-def gather_records(chunks: list[Records], refs: _Ints, /) -> tuple[_Octets, _Ints]: ...
-def copy_runs(source: _Buffer, to: _Buffer, width: int, sources: _Ints, targets: _Ints, counts: _Ints, /) -> None: ...
+class Number(enum.IntEnum):
+    INT64 = 0
 
-# Order
+    FLOAT32 = 1
 
-def derive(key: int, value: int, /) -> int: ...
-def derive_each(key: int, first: NDArray[Any], second: NDArray[Any], /) -> NDArray[np.uint64]: ...
-def shuffle(values: _Ints, key: int, group: int, /) -> None: ...
-def permute_indices(start: int, stop: int, count: int, key: int, /) -> _Ints: ...
-def expand_runs(starts_and_counts: list[int], /) -> _Ints: ...
+    FLOAT64 = 2
 
-# TFRecord
+    FLOAT16 = 3
 
-def is_tfrecord_header(data: _Buffer, /) -> bool: ...
-def embeds_tfrecords(records: Records, /) -> bool: ...
-def read_tfrecord_ranges(
-    # The file (if local, its path and the time it was written), its size, shard, start, stop, first.
-    ranges: Sequence[tuple[tuple[bytes, int] | _ReadInto, int, int, int, int, int]],
-    horizon: int,
-    slack: int,
-    skip_damage: bool,
-    max_record: int,
-    max_gap: int,
-    /,
-) -> tuple[Records, list[_Damage], int, int, int, float]: ...  # ..., ranges done, last verdict, its end, I/O seconds
+    BFLOAT16 = 4
 
-class TFRecordStream:
-    def __init__(
-        self, read_into: _ReadInto, shard: int, skip_damage: bool, max_record: int, max_gap: int, /
-    ) -> None: ...
-    def next(self, size: int, /) -> tuple[Records, list[_Damage], bool, int]: ...  # ..., at the end, position
+    INT32 = 5
 
-# Example
+    INT16 = 6
+
+    INT8 = 7
+
+    UINT64 = 8
+
+    UINT32 = 9
+
+    UINT16 = 10
+
+    UINT8 = 11
+
+    BOOL = 12
+
+class RangeVerdict(enum.Enum):
+    READ = 0
+
+    UNSURE = 1
+
+    MISLEADING = 2
+
+class ListKind(enum.IntEnum):
+    NONE = 0
+
+    BYTES = 1
+
+    FLOAT = 2
+
+    INT64 = 3
+
+class ExampleFault(enum.IntEnum):
+    MALFORMED = 0
+
+    MISSING = 1
+
+    WRONG_KIND = 2
+
+    WRONG_COUNT = 3
+
+    INEXACT = 4
 
 class ExampleDecoder:
-    def __init__(self, fields: list[tuple[Any, ...]], watch: bool, /) -> None: ...
-    def decode(
-        self, chunks: list[Records], refs: _Ints, dense: _Octets, starts: _Ints, all_faults: bool, /
-    ) -> tuple[
-        list[tuple[_Octets, _Ints | None, _Ints, _Ints | None, _Octets]], list[tuple[int, int, int, int]], list[bytes]
-    ]: ...
+    def __init__(self, fields: list, watch: bool) -> None: ...
 
-def survey_examples(
-    records: Records, ranges: bool, /
-) -> tuple[list[tuple[bytes, bool, int, int, int, int, int, int, float, float]], int, int]: ...
+    def decode(self, chunks: list, refs: object, dense: object, starts: object, all_faults: bool) -> tuple:
+        """
+        Fills `dense`, and returns the lists, each (kind, row, field, found) of a fault, and unknown keys.
+        """
+
+def survey_examples(records: Records, ranges: bool) -> tuple: ...
+
+def derive(key: int, value: int) -> int: ...
+
+def shuffle(values: object, key: int, group: int) -> None: ...
+
+def permute_indices(start: int, stop: int, count: int, key: int) -> Annotated[NDArray[numpy.int64], dict(shape=(None,))]: ...
+
+def derive_each(key: int, first: object, second: object) -> Annotated[NDArray[numpy.uint64], dict(shape=(None,))]: ...
+
+def expand_runs(starts_and_counts: list) -> Annotated[NDArray[numpy.int64], dict(shape=(None,))]: ...
+
+class Records:
+    def __len__(self) -> int: ...
+
+    @property
+    def offsets(self) -> Annotated[NDArray[numpy.int64], dict(shape=(None,), writable=False)]: ...
+
+    @property
+    def positions(self) -> Annotated[NDArray[numpy.int64], dict(shape=(None,), writable=False)]: ...
+
+    @property
+    def shards(self) -> Annotated[NDArray[numpy.int32], dict(shape=(None,), writable=False)]: ...
+
+    def take(self, arg: object, /) -> Records: ...
+
+def copy_records(data: object, offsets: object) -> Records: ...
+
+def gather_records(chunks: list, refs: object) -> tuple[Annotated[NDArray[numpy.uint8], dict(shape=(None,))], Annotated[NDArray[numpy.int64], dict(shape=(None,))]]: ...
+
+def copy_runs(source: object, to: object, width: int, sources: object, targets: object, counts: object) -> None: ...
+
+def allocate(size: int) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,))]: ...

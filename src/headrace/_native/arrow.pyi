@@ -1,22 +1,14 @@
-"""Gathers rows from Arrow record batches."""
+# Generated from native/python by `make stubs`. Do not edit.
+from collections.abc import Sequence
+from typing import Annotated
 
-from typing import Any
-
-import numpy as np
+import numpy
 from numpy.typing import NDArray
 
-_Ints = NDArray[np.int64]
-_Octets = NDArray[np.uint8]
 
 class Batch:
-    def __init__(self, schema_capsule: Any, array_capsule: Any, /) -> None: ...
-    def offsets(self) -> _Ints:
-        """The running total of the rows' sizes in bytes, from 0."""
+    def __init__(self, arg0: object, arg1: object, /) -> None: ...
 
-def gather(
-    batches: list[Batch], refs: _Ints, flat: _Ints, to: _Octets, paths: list[tuple[int, ...]], /
-) -> tuple[list[int], _Octets, list[list[tuple[_Ints | None, _Octets | None, _Octets | None]]]]:
-    """Each row of `flat` is a top-level column, the width of its values, and where in `to` they go.
+    def offsets(self) -> Annotated[NDArray[numpy.int64], dict(shape=(None,))]: ...
 
-    Returns the rows of `flat` that met a null, their masks end to end, and each path's levels: offsets, values, nulls.
-    """
+def gather(arg0: list, arg1: object, arg2: object, arg3: object, arg4: Sequence[Sequence[int]], /) -> tuple: ...

@@ -1,39 +1,19 @@
-"""Image kernels. Each row of `spans` is an index into `buffers`, a start and a stop."""
-
+# Generated from native/python by `make stubs`. Do not edit.
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated
 
-import numpy as np
+import numpy
 from numpy.typing import NDArray
 
-_Ints = NDArray[np.int64]
 
 class Codec:
-    def adopt_own_huffman(self, sample: bytes, /) -> bool: ...
+    def adopt_own_huffman(self, arg: object, /) -> bool: ...
 
 class Style:
-    def __init__(
-        self,
-        type: int,
-        gray: bool,
-        channels_first: bool,
-        sampling: int,
-        mean: Sequence[float],
-        deviation: Sequence[float],
-        pad: float,
-        fast_dct: bool,
-        draft: bool,
-        /,
-    ) -> None: ...
+    def __init__(self, arg0: int, arg1: bool, arg2: bool, arg3: int, arg4: Sequence[float], arg5: Sequence[float], arg6: float, arg7: bool, arg8: bool, /) -> None: ...
 
-def load_codec(format: int, address_of: Callable[[str], int], /) -> Codec | None: ...
-def measure(buffers: list[Any], spans: _Ints, /) -> _Ints: ...  # format, height and width of each
-def paint(
-    codec: Codec | None,  # None takes RGB pixels
-    buffers: list[Any],
-    spans: _Ints,
-    headers: _Ints,
-    plans: NDArray[Any],
-    style: Style,
-    batch: NDArray[np.uint8],
-) -> list[tuple[int, str]]: ...  # each broken image, and what is wrong with it
+def load_codec(arg0: int, arg1: Callable, /) -> Codec: ...
+
+def measure(arg0: list, arg1: object, /) -> Annotated[NDArray[numpy.int64], dict(shape=(None,))]: ...
+
+def paint(codec: Codec | None, buffers: list, spans: object, headers: object, plans: object, style: Style, batch: object) -> list[tuple[int, str]]: ...

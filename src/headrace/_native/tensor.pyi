@@ -1,14 +1,16 @@
-"""Serialized TensorProtos, given as one buffer and the offsets of the strings in it."""
+# Generated from native/python by `make stubs`. Do not edit.
+"""Serialized TensorProtos, as one buffer and offsets into it."""
 
-import numpy as np
+from typing import Annotated
+
+import numpy
 from numpy.typing import NDArray
 
-_Ints = NDArray[np.int64]
-_Octets = NDArray[np.uint8]
 
-def describe(
-    data: _Octets, offsets: _Ints, /
-) -> tuple[_Ints, _Ints, _Ints, _Ints]: ...  # DataTypes (-1 if malformed), sizes, their offsets, bytes not stored
-def unpack(
-    data: _Octets, offsets: _Ints, type: int, most_filled: int, /
-) -> tuple[_Octets, _Ints]: ...  # the elements, and the offsets of any strings
+def describe(data: object, offsets: object) -> tuple[Annotated[NDArray[numpy.int64], dict(shape=(None,))], Annotated[NDArray[numpy.int64], dict(shape=(None,))], Annotated[NDArray[numpy.int64], dict(shape=(None,))], Annotated[NDArray[numpy.int64], dict(shape=(None,))]]:
+    """
+    The DataTypes (-1 if malformed), the sizes, their offsets, and the bytes that are not stored.
+    """
+
+def unpack(data: object, offsets: object, type: int, most_filled: int) -> tuple[Annotated[NDArray[numpy.uint8], dict(shape=(None,))], Annotated[NDArray[numpy.int64], dict(shape=(None,))]]:
+    """The elements, and the offsets of any strings."""

@@ -1,7 +1,11 @@
-from typing import Any
+# Generated from native/python by `make stubs`. Do not edit.
+from typing import Annotated
 
-from headrace._native import _Buffer, _Ints, _Octets
+import numpy
+from numpy.typing import NDArray
 
-# Each column is (key, kind, values, strings, entries, width, steps, present), as in native/example/encoder.h.
-def encode_examples(columns: list[tuple[Any, ...]], rows: int, /) -> tuple[_Octets, _Ints]: ...
-def frame_tfrecords(data: _Buffer, offsets: _Ints, /) -> tuple[_Octets, _Ints]: ...
+
+def encode_examples(columns: list, rows: int) -> tuple[Annotated[NDArray[numpy.uint8], dict(shape=(None,))], Annotated[NDArray[numpy.int64], dict(shape=(None,))]]:
+    """Each column follows ColumnToEncode in native/example/encoder.h."""
+
+def frame_tfrecords(data: object, offsets: object) -> tuple[Annotated[NDArray[numpy.uint8], dict(shape=(None,))], Annotated[NDArray[numpy.int64], dict(shape=(None,))]]: ...

@@ -2,10 +2,9 @@
 
 import operator
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 from headrace import _native
 from headrace._storage.files import TAIL, File, MissingError, changed_error
@@ -130,22 +129,34 @@ def fetch_unverified(ranges: Sequence[tuple[RemoteFile, int, int]]) -> list[memo
     return buffers
 
 
-def verify_all(files: Iterable[RemoteFile]) -> None:
-    requests.map(RemoteFile._compare, [file for file in files if not file.store.checks_each_read])
+def hold(ranges: Sequence[tuple[File, int, int]]) -> list[File]:
+    """A file to read each (file, offset, size) through. The ranges of objects are all fetched now, and verified."""
+    files = [file for file, _, _ in ranges]
+    wanted = {
+        index: (file, offset, size)
+        for index, (file, offset, size) in enumerate(ranges)
+        if isinstance(file, RemoteFile) and size > 0
+    }
+    if wanted:
+        fetched = fetch_unverified(list(wanted.values()))
+        requests.map(RemoteFile._compare, {file for file, _, _ in wanted.values() if not file.store.checks_each_read})
+        for (index, (file, offset, _)), data in zip(wanted.items(), fetched, strict=True):
+            files[index] = _Held(file.path, file.size, file.version, file, offset, data)
+    return files
 
 
-class Held(NamedTuple):
-    """A range in memory that stands in for its file. Nothing that it reads is verified."""
+@dataclass(frozen=True, slots=True)
+class _Held(File):
+    """An object, of which one range is in memory."""
 
     file: RemoteFile
     start: int
     data: memoryview
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
-        wanted = self.file.available(offset, len(buffer))
         done = _copy(self.data[offset - self.start :], buffer) if offset >= self.start else 0
-        if done < wanted:
-            done += _copy(fetch_unverified([(self.file, offset + done, wanted - done)])[0], buffer[done:])
+        if done < self.available(offset, len(buffer)):
+            done += self.file.read_into(offset + done, buffer[done:])
         return done
 
 

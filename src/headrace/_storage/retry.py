@@ -65,7 +65,7 @@ class Retry:
             check_count("attempts", self.attempts, 1)
 
 
-DEFAULT_RETRY = Retry()
+DEFAULT_RETRY: Retry = Retry()
 
 
 class Streak:

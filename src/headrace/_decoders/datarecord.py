@@ -8,24 +8,20 @@ from typing import Any
 import numpy as np
 
 from headrace._columns import Ragged
+from headrace._decoders.kernel import Fault, KernelDecoder
 from headrace._errors import SchemaError
 from headrace._features import problems
 from headrace._features.base import BadRows, DrawKeys, Request, Spec, Stored, refuse
 from headrace._features.dtypes import is_float
 from headrace._features.feature_ids import ELEMENTS, KINDS, PARTS, Key, id_of
-from headrace._features.kernel_decoder import Fault, KernelDecoder
 from headrace._features.specs import Concat, Fixed
 from headrace._features.tensor import Tensor
-from headrace._limits import Limit
+from headrace._limits import NESTING
 from headrace._native import datarecord as kernel
+from headrace._native.datarecord import DataRecordFault, TensorPart
 from headrace._types import Columns
 
-NESTING = Limit("HEADRACE_MAX_NESTING", 64)
-
-# In the order of the kernel's enums.
-_MALFORMED, _TOO_DEEP, _BAD_NAME, _BAD_TENSOR, _MISSING, _WRONG_TYPE, _WRONG_COUNT, _INEXACT = range(8)
-_PART_NUMBERS = {None: 0, "keys": 0, "values": 0, "indices": 1, "shape": 2}
-
+_PARTS: dict[str | None, TensorPart] = {"indices": TensorPart.INDICES, "shape": TensorPart.SHAPE}
 _ANY_KIND = sum(1 << number for number in KINDS.values())
 _SHAPE_OF = "\ud800"  # after a key, asks for the shape of the tensor that it reads; no valid name holds this
 
@@ -33,9 +29,9 @@ _SHAPE_OF = "\ud800"  # after a key, asks for the shape of the tensor that it re
 def bad_records(faults: list[Fault]) -> BadRows:
     """For faults of which the first concerns a whole record."""
     rows, (kind, _, _, found) = [row for _, row, _, _ in faults], faults[0]
-    if kind == _TOO_DEEP:
+    if kind == DataRecordFault.TOO_DEEP:
         return BadRows(rows, None, f"nests Thrift values too deeply. {NESTING.advice}", corrupt=True)
-    if kind == _BAD_NAME:
+    if kind == DataRecordFault.BAD_NAME:
         return BadRows(rows, str(found), "has a name that is not UTF-8. Leave it out of keep.", corrupt=True)
     problem = "is not a valid DataRecord. To read other messages, pass features=hr.Raw()."
     return BadRows(rows, None, problem, corrupt=True)
@@ -44,13 +40,13 @@ def bad_records(faults: list[Fault]) -> BadRows:
 def _selectors(key: str) -> list[tuple[int, int, int]]:
     """A key is first of all a name. Only a record without that feature has its suffixes read as a kind and a part."""
     if key.endswith(_SHAPE_OF):
-        return [(id, bits & 1 << KINDS["tensor"], _PART_NUMBERS["shape"]) for id, bits, _ in _selectors(key[:-1])]
-    whole, (feature, kind, part) = (id_of(key), _ANY_KIND, 0), Key.parse(key)
+        return [(id, bits & 1 << KINDS["tensor"], TensorPart.SHAPE) for id, bits, _ in _selectors(key[:-1])]
+    whole, (feature, kind, part) = (id_of(key), _ANY_KIND, TensorPart.VALUES), Key.parse(key)
     if feature == key:
         return [whole]
     kinds = set(KINDS if kind is None else ("string", "blob") if kind == "string" else (kind,))
     kinds &= set(KINDS if part is None else PARTS[part])
-    return [whole, (id_of(feature), sum(1 << KINDS[each] for each in kinds), _PART_NUMBERS[part])]
+    return [whole, (id_of(feature), sum(1 << KINDS[each] for each in kinds), _PARTS.get(part, TensorPart.VALUES))]
 
 
 def _adapt(spec: Spec) -> Spec:
@@ -81,17 +77,19 @@ class DataRecordDecoder(KernelDecoder):
         if index < 0:
             return bad_records(faults)
         request, dtype, size = self._fields[index]
-        if kind == _BAD_TENSOR:
+        if kind == DataRecordFault.BAD_TENSOR:
             problem = "is a tensor whose dtype, shape and data do not agree. Write it again, or leave this feature out."
-        elif kind == _MISSING:
+        elif kind == DataRecordFault.MISSING:
             problem = problems.missing(request.dtype)
-        elif kind == _WRONG_TYPE:
+        elif kind == DataRecordFault.WRONG_TYPE:
             problem = problems.wrong_kind(request.dtype, ELEMENTS[found])
-        elif kind == _WRONG_COUNT:
+        elif kind == DataRecordFault.WRONG_COUNT:
             problem = problems.wrong_count(request.dtype, size, found)
         else:
             problem = problems.inexact(dtype, found)
-        return BadRows([row for _, row, _, _ in faults], request.key, problem, corrupt=kind == _BAD_TENSOR)
+        return BadRows(
+            [row for _, row, _, _ in faults], request.key, problem, corrupt=kind == DataRecordFault.BAD_TENSOR
+        )
 
 
 @dataclass(frozen=True, repr=False)

@@ -18,9 +18,7 @@ from headrace._types import Column, Columns, Ints
 
 Fault = tuple[int, int, int, int]  # kind, row, field (-1 for the whole record), what was found
 
-# In the order of the kernels' enum.
-_NUMBERS = ["int64", "float32", "float64", "float16", "bfloat16", "int32", "int16", "int8"]
-_NUMBERS += ["uint64", "uint32", "uint16", "uint8", "bool"]
+_NUMBERS = {number.name.lower(): number for number in _native.Number}
 _CACHE_LINE = 64
 
 
@@ -102,7 +100,7 @@ class KernelDecoder(ABC):
 
     def _add_field(self, part: DensePart, dtype: str, column: int = -1, offset: int = 0, stride: int = 0) -> None:
         request = part.request
-        number = _NUMBERS.index(dtype if dtype in _NUMBERS else _carrier(dtype))
+        number = _NUMBERS[dtype if dtype in _NUMBERS else _carrier(dtype)]
         default = None if part.default is None else part.default.astype(_carrier(dtype)).tobytes()
         self._described.append((*self._stored_as(request), number, column, part.size, offset, stride, default))
         self._fields.append(_Field(request, dtype, part.size))

@@ -3,14 +3,12 @@
 from typing import Any
 
 from headrace import _native
+from headrace._decoders.kernel import Fault, KernelDecoder
 from headrace._features import problems
 from headrace._features.base import BadRows, Request
 from headrace._features.dtypes import is_float
-from headrace._features.kernel_decoder import Fault, KernelDecoder
 from headrace._features.survey import KINDS, key_bytes
-
-# In the order of the kernel's enum.
-_MALFORMED, _MISSING, _WRONG_KIND, _WRONG_COUNT, _INEXACT = range(5)
+from headrace._native import ExampleFault
 
 _KIND_NUMBERS = {kind: number for number, kind in KINDS.items()}
 
@@ -30,14 +28,14 @@ class ExampleDecoder(KernelDecoder):
             problem = "is not a valid Example or SequenceExample. To read other messages, pass features=hr.Raw()."
             return BadRows(rows, None, problem, corrupt=True)
         request, dtype, size = self._fields[index]
-        if kind == _MALFORMED:
+        if kind == ExampleFault.MALFORMED:
             problem = "is not a well-formed protobuf. Write the file again, or leave this feature out."
-        elif kind == _MISSING:
+        elif kind == ExampleFault.MISSING:
             problem = problems.missing(request.dtype)
-        elif kind == _WRONG_KIND:
+        elif kind == ExampleFault.WRONG_KIND:
             problem = problems.wrong_kind(request.dtype, KINDS[found])
-        elif kind == _WRONG_COUNT:
+        elif kind == ExampleFault.WRONG_COUNT:
             problem = problems.wrong_count(request.dtype, size, found)
         else:
             problem = problems.inexact(dtype, found)
-        return BadRows(rows, request.key, problem, corrupt=kind == _MALFORMED)
+        return BadRows(rows, request.key, problem, corrupt=kind == ExampleFault.MALFORMED)
