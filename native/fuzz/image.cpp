@@ -1,6 +1,7 @@
 // Images: any header, Huffman scan or plan is either handled within its buffers or refused.
 #include "image/huffman.h"
 #include "image/painter.h"
+#include "image/upright.h"
 #include "support.h"
 
 namespace headrace::fuzz {
@@ -63,10 +64,14 @@ AxisPlan make_axis(Choices& choose, int64_t source, int64_t place) {
 
 // However it is resized, a flat image stays flat.
 void paint(Choices& choose) {
-  const ImageHeader header{ImageFormat::kUnknown, from(choose, 1, 70), from(choose, 1, 70)};
+  const bool deep = choose.one_in(3);
+  const ImageHeader header{ImageFormat::kPng, from(choose, 1, 70), from(choose, 1, 70),
+                           deep ? 16 : 8,     Colors::kFull,       from(choose, 1, 8)};
+  const int64_t bytes = deep ? 2 : 1;
   const auto shade = static_cast<uint8_t>(from(choose, 1, 255));
-  const Exact image(string(static_cast<size_t>(3 * header.height * header.width), static_cast<char>(shade)));
+  const Exact image(string(static_cast<size_t>(3 * bytes * header.height * header.width), static_cast<char>(shade)));
   ImageStyle style;
+  style.type = deep ? PixelType::kUint16 : PixelType::kUint8;
   style.gray = choose.one_in(2);
   style.channels_first = choose.one_in(2);
   style.sampling = static_cast<Sampling>(choose.upto(2));
@@ -79,12 +84,12 @@ void paint(Choices& choose) {
                  from(choose, 1, 40),
                  from(choose, 1, 40),
                  0};
-  plan.rows = make_axis(choose, header.height, plan.height);
-  plan.columns = make_axis(choose, header.width, plan.width);
+  plan.rows = make_axis(choose, is_transposed(header) ? header.width : header.height, plan.height);
+  plan.columns = make_axis(choose, is_transposed(header) ? header.height : header.width, plan.width);
   const int64_t channels = style.gray ? 1 : 3;
-  std::vector<uint8_t> batch(static_cast<size_t>(plan.height * plan.width * channels));
+  std::vector<uint8_t> batch(static_cast<size_t>(plan.height * plan.width * channels * bytes));
   ImagePainter(style, batch.data(), batch.size()).paint(raw_codec(), image.view(), header, plan);
-  CHECK(std::count(batch.begin(), batch.end(), shade) == plan.rows.kept * plan.columns.kept * channels);
+  CHECK(std::count(batch.begin(), batch.end(), shade) == plan.rows.kept * plan.columns.kept * channels * bytes);
 }
 
 void run(Choices& choose) { choose.one_in(4) ? paint(choose) : scan(choose); }

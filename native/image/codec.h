@@ -5,8 +5,8 @@
 #include <memory>
 #include <stdexcept>
 
-#include "image/header.h"
 #include "core/memory.h"
+#include "image/header.h"
 
 namespace headrace {
 
@@ -19,7 +19,7 @@ struct Box {
   int64_t top, bottom, left, right;
 };
 
-// Part of an image as 8-bit RGB, in a Block. `data` is the pixel at (top, left).
+// Part of an image as RGB, in a Block. `data` is the pixel at (top, left).
 struct Pixels {
   const uint8_t* data;
   size_t stride;
@@ -28,9 +28,13 @@ struct Pixels {
 
 // What a codec is asked for.
 struct Wanted {
-  Box box;        // the pixels that are needed, of the shrunk image
-  int shrink;     // a power of two to divide the size by, up to the codec's `most_shrink`
-  bool fast_dct;  // for JPEG: the less accurate transform, which TensorFlow uses
+  Box box;               // the pixels that are needed, of the shrunk image
+  int shrink;            // a power of two to divide the size by, up to the codec's `most_shrink`
+  bool fast_dct;         // for JPEG: the less accurate transform, which TensorFlow uses
+  bool deep = false;     // for a 16-bit PNG: all of its bits, in place of the upper 8
+  bool indices = false;  // for a palette or grey PNG: the stored numbers in each channel, in place of their colours
+
+  size_t pixel_bytes() const { return deep ? 6 : 3; }
 };
 
 // Used from many threads at once.
@@ -40,6 +44,7 @@ class ImageCodec {
 
   // For JPEG, before any other use: switches to image/huffman.h if that gives the library's pixels for `sample`.
   virtual bool adopt_own_huffman(View /*sample*/) { return false; }
+  virtual bool has_own_huffman() const { return false; }
 
   // The largest power of two by which it can divide an image's size while it decodes.
   virtual int most_shrink() const { return 1; }

@@ -115,6 +115,8 @@ class JpegCodec final : public ImageCodec {
     return own_huffman_ = true;
   }
 
+  bool has_own_huffman() const override { return own_huffman_; }
+
   int most_shrink() const override { return 8; }
 
   Pixels decode(View data, const ImageHeader& header, const Wanted& wanted, Block& memory) const override {

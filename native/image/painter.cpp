@@ -2,16 +2,20 @@
 
 #include <cmath>
 
+#include "image/upright.h"
+
 namespace headrace {
 namespace {
 
-constexpr double kWhite = 255 << kLevelBits;
 constexpr int64_t kLongestSide = int64_t{1} << 30;
 
 // The decoder's own shrinking filters poorly, so it leaves at least this factor to the real filter.
 constexpr double kLeftToFilter = 1.5;
 
 size_t size_of(PixelType type) { return type == PixelType::kUint8 ? 1 : type == PixelType::kFloat32 ? 4 : 2; }
+
+// The highest value of an integer type, and 0 for floats.
+int highest(PixelType type) { return type == PixelType::kUint8 ? 255 : type == PixelType::kUint16 ? 65535 : 0; }
 
 bool within(int64_t start, int64_t size, int64_t end) {
   return start >= 0 && size > 0 && size <= end && start <= end - size;
@@ -30,8 +34,15 @@ void to_gray(int16_t* levels, size_t pixels) {
   }
 }
 
-void split_planes(const int16_t* __restrict levels, size_t pixels, int16_t* __restrict red, int16_t* __restrict green,
-                  int16_t* __restrict blue) {
+void to_gray(float* levels, size_t pixels) {
+  for (size_t x = 0; x < pixels; ++x) {
+    levels[x] = static_cast<float>(0.299 * levels[3 * x] + 0.587 * levels[3 * x + 1] + 0.114 * levels[3 * x + 2]);
+  }
+}
+
+template <class Level>
+void split_planes(const Level* __restrict levels, size_t pixels, Level* __restrict red, Level* __restrict green,
+                  Level* __restrict blue) {
   for (size_t x = 0; x < pixels; ++x) {
     red[x] = levels[3 * x];
     green[x] = levels[3 * x + 1];
@@ -54,9 +65,13 @@ void add_up(const int16_t* levels, size_t size, size_t channels, double* totals)
   for (size_t third = 0; third < 3; ++third) totals[channels == 3 ? third : 0] += static_cast<double>(thirds[third]);
 }
 
+void add_up(const float* levels, size_t size, size_t channels, double* totals) {
+  for (size_t at = 0; at < size; ++at) totals[at % channels] += levels[at];
+}
+
 class RawCodec final : public ImageCodec {
-  Pixels decode(View data, const ImageHeader& header, const Wanted&, Block& memory) const override {
-    const size_t stride = 3 * static_cast<size_t>(header.width);
+  Pixels decode(View data, const ImageHeader& header, const Wanted& wanted, Block& memory) const override {
+    const size_t stride = wanted.pixel_bytes() * static_cast<size_t>(header.width);
     if (data.size() != stride * static_cast<size_t>(header.height)) throw BrokenImage(kSizesDisagree);
     std::memcpy(reserve(memory, data.size()), data.begin, data.size());  // for the padding
     return {memory.data(), stride, 0, 0};
@@ -72,7 +87,7 @@ const ImageCodec& raw_codec() {
 
 ImagePainter::ImagePainter(const ImageStyle& style, uint8_t* batch, size_t size)
     : style_(style), batch_(batch), batch_values_(size / size_of(style.type)) {
-  bool sound = style.type != PixelType::kUint8 || (style.pad >= 0 && style.pad <= 255);
+  bool sound = !highest(style.type) || (style.pad >= 0 && style.pad <= static_cast<float>(highest(style.type)));
   for (const float deviation : style.deviation) sound &= deviation > 0;
   if (!sound || reinterpret_cast<uintptr_t>(batch) % size_of(style.type))
     throw std::invalid_argument("bad image style");
@@ -80,27 +95,38 @@ ImagePainter::ImagePainter(const ImageStyle& style, uint8_t* batch, size_t size)
 
 void ImagePainter::paint(const ImageCodec& codec, View data, const ImageHeader& header, const ImagePlan& plan) {
   check(header, plan);
-  const int shrink = shrink_for(plan, codec.most_shrink());
+  const int shrink = shrink_for(header, plan, codec.most_shrink());
   rows_.plan(plan.rows, plan.method, style_.sampling, shrink, false);
   columns_.plan(plan.columns, plan.method, style_.sampling, shrink, plan.flip);
   column_taps_.plan(columns_);
   const Box box{rows_.low, rows_.high, columns_.low, columns_.high};
-  const Pixels pixels = codec.decode(data, header, {box, shrink, style_.fast_dct}, decoded_);
+  const bool deep = header.format == ImageFormat::kPng && header.bits == 16 && style_.type != PixelType::kUint8;
+  const Wanted wanted{box, shrink, style_.fast_dct, deep, style_.indices};
+  const Pixels pixels = header.orientation == 1 ? codec.decode(data, header, wanted, decoded_)
+                                                : decode_upright(codec, data, header, wanted, decoded_, turned_);
+  if (deep) return draw_as_styled<DeepRows>(pixels, plan);
+  with_ops([&](auto ops) { draw_as_styled<RowsFor<decltype(ops)>>(pixels, plan); });
+}
 
+template <class Rows>
+void ImagePainter::draw_as_styled(const Pixels& pixels, const ImagePlan& plan) {
+  auto& scratch = std::get<Scratch<typename Rows::Level>>(scratch_);
   // Columns with few taps read on, with weight 0, as far as those with the most.
-  blended_.resize(3 * static_cast<size_t>(box.right - box.left) + 6 * column_taps_.pairs + kPadding);
-  planes_.resize(3 * static_cast<size_t>(plan.columns.kept));
+  scratch.blended.resize(3 * static_cast<size_t>(columns_.high - columns_.low) + 6 * column_taps_.pairs + kPadding);
+  scratch.planes.resize(3 * static_cast<size_t>(plan.columns.kept));
   source_rows_.resize(rows_.stride);
-  with_ops([&](auto ops) {
-    using Rows = RowsFor<decltype(ops)>;
-    if (style_.type == PixelType::kUint8) return draw<Rows, uint8_t>(pixels, plan);
-    if (style_.type == PixelType::kFloat32) return draw<Rows, float>(pixels, plan);
-    return draw<Rows, Bfloat16>(pixels, plan);
-  });
+  switch (style_.type) {
+    case PixelType::kUint8: return draw<Rows, uint8_t>(pixels, plan);
+    case PixelType::kUint16: return draw<Rows, uint16_t>(pixels, plan);
+    case PixelType::kFloat32: return draw<Rows, float>(pixels, plan);
+    case PixelType::kBfloat16: return draw<Rows, Bfloat16>(pixels, plan);
+  }
 }
 
 void ImagePainter::check(const ImageHeader& header, const ImagePlan& plan) const {
-  bool sound = fits(plan.rows, header.height, plan.height) && fits(plan.columns, header.width, plan.width) &&
+  const bool transposed = is_transposed(header);
+  bool sound = fits(plan.rows, transposed ? header.width : header.height, plan.height) &&
+               fits(plan.columns, transposed ? header.height : header.width, plan.width) &&
                within(plan.place, plan.height * plan.width * static_cast<int64_t>(channels()),
                       static_cast<int64_t>(batch_values_)) &&
                plan.method >= Method::kBilinear && plan.method <= Method::kArea;
@@ -108,27 +134,30 @@ void ImagePainter::check(const ImageHeader& header, const ImagePlan& plan) const
   if (!sound) throw std::invalid_argument("an image's plan does not fit the image or the batch");
 }
 
-int ImagePainter::shrink_for(const ImagePlan& plan, int most) const {
+int ImagePainter::shrink_for(const ImageHeader& header, const ImagePlan& plan, int most) const {
   if (!style_.draft || style_.sampling != Sampling::kAntialiased || plan.method == Method::kNearest) return 1;
   const auto ratio = [](const AxisPlan& axis) {
     return static_cast<double>(axis.size) / static_cast<double>(axis.resized);
   };
   int shrink = most;
   while (shrink > 1 && shrink * kLeftToFilter > std::min(ratio(plan.rows), ratio(plan.columns))) shrink /= 2;
+  // Shrinking rounds the sides up, which would move the pixels of an axis that is then reversed.
+  while (header.orientation != 1 && (header.height | header.width) % shrink) shrink /= 2;
   return shrink;
 }
 
-void ImagePainter::set_tones(const ImagePlan& plan, const double* mean_levels) {
-  const bool bytes = style_.type == PixelType::kUint8, changed = plan.color != ColorChange::kNone;
+void ImagePainter::set_tones(const ImagePlan& plan, bool deep, const double* mean_levels) {
+  const bool integers = highest(style_.type), changed = plan.color != ColorChange::kNone;
+  const double white = deep ? 65535 : 255 << kLevelBits, top = style_.indices && !deep ? 255 : highest(style_.type);
   // TensorFlow's aligned bicubic leaves its overshoot in.
-  const bool clipped = bytes || changed || style_.sampling != Sampling::kCorners;
+  const bool clipped = integers || changed || style_.sampling != Sampling::kCorners;
   float gain[3], bias[3], low[3], high[3];
   for (size_t channel = 0; channel < channels(); ++channel) {
-    const double span = bytes ? 255 : 1.0 / style_.deviation[channel];
-    const double black = bytes ? 0.5 : 0.0 - style_.mean[channel] * span;
+    const double span = integers ? top : 1.0 / style_.deviation[channel];
+    const double black = integers ? 0.5 : 0.0 - style_.mean[channel] * span;
     const double factor = changed ? plan.factors[channel] : 1;
-    gain[channel] = static_cast<float>(factor / kWhite * span);
-    bias[channel] = static_cast<float>((1 - factor) * mean_levels[channel] / kWhite * span + black);
+    gain[channel] = static_cast<float>(factor / white * span);
+    bias[channel] = static_cast<float>((1 - factor) * mean_levels[channel] / white * span + black);
     low[channel] = clipped ? static_cast<float>(black) : -INFINITY;
     high[channel] = clipped ? static_cast<float>(black + span) : INFINITY;
   }
@@ -149,7 +178,8 @@ void ImagePainter::draw(const Pixels& pixels, const ImagePlan& plan) {
   // Contrast needs the mean of all rows before it can store one. Otherwise a single row is held, in the cache.
   const bool needs_mean = plan.color == ColorChange::kContrast;
   const size_t stride = needs_mean ? 3 * width : 0;
-  auto* const levels = reinterpret_cast<int16_t*>(reserve(resized_, (stride * height + 3 * width) * sizeof(int16_t)));
+  using Level = typename Rows::Level;
+  auto* const levels = reinterpret_cast<Level*>(reserve(resized_, (stride * height + 3 * width) * sizeof(Level)));
   double means[3] = {};
   if (needs_mean) {
     for (size_t row = 0; row < height; ++row) {
@@ -158,7 +188,7 @@ void ImagePainter::draw(const Pixels& pixels, const ImagePlan& plan) {
     }
     for (double& mean : means) mean /= static_cast<double>(height * width);
   }
-  set_tones(plan, means);
+  set_tones(plan, std::is_same_v<Rows, DeepRows>, means);
   for (size_t row = 0; row < static_cast<size_t>(plan.height); ++row) {
     if (row < height && !needs_mean) resize_row<Rows>(pixels, row, levels);
     store_row<Rows, Value>(row < height ? levels + row * stride : nullptr, row, plan);
@@ -166,26 +196,28 @@ void ImagePainter::draw(const Pixels& pixels, const ImagePlan& plan) {
 }
 
 template <class Rows>
-void ImagePainter::resize_row(const Pixels& pixels, size_t row, int16_t* to) {
+void ImagePainter::resize_row(const Pixels& pixels, size_t row, typename Rows::Level* to) {
+  auto* const blended = std::get<Scratch<typename Rows::Level>>(scratch_).blended.data();
   const auto count = static_cast<size_t>(rows_.count[row]), pairs = (count + 1) / 2;
   const uint8_t* const first = pixels.data + static_cast<size_t>(rows_.first[row] - pixels.top) * pixels.stride +
-                               3 * (columns_.low - pixels.left);
+                               (std::is_same_v<Rows, DeepRows> ? 6 : 3) * (columns_.low - pixels.left);
   for (size_t tap = 0; tap < 2 * pairs; ++tap) source_rows_[tap] = first + std::min(tap, count - 1) * pixels.stride;
   const size_t size = 3 * static_cast<size_t>(columns_.high - columns_.low);
-  Rows::blend_rows(source_rows_.data(), &rows_.weights[row * rows_.stride], pairs, size, blended_.data());
-  Rows::blend_columns(blended_.data(), column_taps_, to);
+  Rows::blend_rows(source_rows_.data(), &rows_.weights[row * rows_.stride], pairs, size, blended);
+  Rows::blend_columns(blended, column_taps_, to);
   if (style_.gray) to_gray(to, columns_.first.size());
 }
 
 // A row without levels is all padding.
 template <class Rows, class Value>
-void ImagePainter::store_row(const int16_t* levels, size_t row, const ImagePlan& plan) {
+void ImagePainter::store_row(const typename Rows::Level* levels, size_t row, const ImagePlan& plan) {
   const size_t planes = style_.channels_first ? channels() : 1, depth = channels() / planes;
   const size_t size = levels ? static_cast<size_t>(plan.columns.kept) * depth : 0;
   const size_t stride = static_cast<size_t>(plan.width) * depth;
   if (planes == 3 && levels) {
-    split_planes(levels, size, planes_.data(), planes_.data() + size, planes_.data() + 2 * size);
-    levels = planes_.data();
+    auto* const split = std::get<Scratch<typename Rows::Level>>(scratch_).planes.data();
+    split_planes(levels, size, split, split + size, split + 2 * size);
+    levels = split;
   }
   for (size_t plane = 0; plane < planes; ++plane) {
     Value* const to =

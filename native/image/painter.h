@@ -2,12 +2,15 @@
 // only the pixels that are kept.
 #pragma once
 
+#include <array>
+#include <tuple>
+
 #include "image/codec.h"
 #include "image/rows.h"
 
 namespace headrace {
 
-enum class PixelType { kUint8, kFloat32, kBfloat16 };
+enum class PixelType { kUint8, kFloat32, kBfloat16, kUint16 };
 enum class ColorChange : int64_t { kNone, kBrightness, kContrast };
 
 // What all images of a column share. Floats are (value from 0 to 1 - mean) / deviation.
@@ -15,13 +18,14 @@ struct ImageStyle {
   PixelType type = PixelType::kUint8;
   bool gray = false, channels_first = false;
   Sampling sampling = Sampling::kAntialiased;
-  float mean[3] = {0, 0, 0}, deviation[3] = {1, 1, 1};
+  std::array<float, 3> mean{0, 0, 0}, deviation{1, 1, 1};
   float pad = 0;
   bool fast_dct = false;
-  bool draft = false;  // let the codec shrink the image
+  bool draft = false;    // let the codec shrink the image
+  bool indices = false;  // keep the numbers that a palette or grey image stores, unscaled
 };
 
-// What is done to one image. Python fills these in as an array.
+// What is done to one image, once it is upright. Python fills these in as an array.
 struct ImagePlan {
   AxisPlan rows, columns;
   Method method;
@@ -43,17 +47,24 @@ class ImagePainter {
   void paint(const ImageCodec& codec, View data, const ImageHeader& header, const ImagePlan& plan);
 
  private:
+  template <class Level>
+  struct Scratch {
+    std::vector<Level> blended, planes;
+  };
+
   size_t channels() const { return style_.gray ? 1 : 3; }
   void check(const ImageHeader& header, const ImagePlan& plan) const;
-  int shrink_for(const ImagePlan& plan, int most) const;
-  void set_tones(const ImagePlan& plan, const double* mean_levels);
+  int shrink_for(const ImageHeader& header, const ImagePlan& plan, int most) const;
+  void set_tones(const ImagePlan& plan, bool deep, const double* mean_levels);
 
+  template <class Rows>
+  void draw_as_styled(const Pixels& pixels, const ImagePlan& plan);
   template <class Rows, class Value>
   void draw(const Pixels& pixels, const ImagePlan& plan);
   template <class Rows>
-  void resize_row(const Pixels& pixels, size_t row, int16_t* to);
+  void resize_row(const Pixels& pixels, size_t row, typename Rows::Level* to);
   template <class Rows, class Value>
-  void store_row(const int16_t* levels, size_t row, const ImagePlan& plan);
+  void store_row(const typename Rows::Level* levels, size_t row, const ImagePlan& plan);
 
   const ImageStyle style_;
   uint8_t* const batch_;
@@ -62,8 +73,8 @@ class ImagePainter {
   ColumnTaps column_taps_;
   Tone tones_[3];  // one for each plane
   std::vector<const uint8_t*> source_rows_;
-  std::vector<int16_t> blended_, planes_;
-  Block decoded_, resized_;
+  std::tuple<Scratch<int16_t>, Scratch<float>> scratch_;
+  Block decoded_, turned_, resized_;
 };
 
 // For images that were decoded elsewhere: its data is the RGB pixels themselves.

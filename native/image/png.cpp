@@ -37,13 +37,19 @@ void on_read(Png*, uint8_t* to, size_t size) {
   input.begin += size;
 }
 
+// In place, from one channel to three.
+template <class Value>
+void triple(uint8_t* row, size_t width) {
+  for (size_t at = 3 * width; at--;) store(row + at * sizeof(Value), load<Value>(row + at / 3 * sizeof(Value)));
+}
+
 class PngCodec final : public ImageCodec {
  public:
   bool load(const FindSymbol& find) {
-    for (size_t index = 0; index < std::size(to_rgb_); ++index) {
-      if (!link(find, kToRgb[index], to_rgb_[index])) return false;
-    }
-    return link(find, "png_get_libpng_ver", version_) && link(find, "png_create_read_struct", create_) &&
+    return link(find, "png_set_expand", expand_) && link(find, "png_set_gray_to_rgb", gray_to_rgb_) &&
+           link(find, "png_set_packing", unpack_) && link(find, "png_set_strip_alpha", strip_alpha_) &&
+           link(find, "png_set_strip_16", strip_16_) && link(find, "png_set_swap", swap_bytes_) &&
+           link(find, "png_get_libpng_ver", version_) && link(find, "png_create_read_struct", create_) &&
            link(find, "png_create_info_struct", create_info_) && link(find, "png_destroy_read_struct", destroy_) &&
            link(find, "png_set_read_fn", set_reader_) && link(find, "png_set_user_limits", set_limits_) &&
            link(find, "png_set_keep_unknown_chunks", keep_chunks_) && link(find, "png_read_info", read_info_) &&
@@ -52,20 +58,25 @@ class PngCodec final : public ImageCodec {
            link(find, "png_read_row", read_row_) && link(find, "png_read_end", read_end_);
   }
 
-  Pixels decode(View data, const ImageHeader& header, const Wanted&, Block& memory) const override {
-    const size_t stride = 3 * static_cast<size_t>(header.width);
+  Pixels decode(View data, const ImageHeader& header, const Wanted& wanted, Block& memory) const override {
+    const size_t stride = wanted.pixel_bytes() * static_cast<size_t>(header.width);
     uint8_t* const rows = reserve(memory, stride * static_cast<size_t>(header.height));
     Session session{data};
     current = &session;
-    const bool sound = read(session, header, rows, stride);
+    const bool sound = read(session, header, wanted, rows, stride);
     destroy_(&session.png, &session.info, nullptr);
     current = nullptr;
     if (!sound) throw BrokenImage(session.message);
+    for (int64_t row = 0; wanted.indices && row < header.height; ++row) {
+      uint8_t* const values = rows + static_cast<size_t>(row) * stride;
+      (wanted.deep ? triple<uint16_t> : triple<uint8_t>)(values, static_cast<size_t>(header.width));
+    }
     return {rows, stride, 0, 0};
   }
 
  private:
-  __attribute__((noinline)) bool read(Session& session, const ImageHeader& header, uint8_t* rows, size_t stride) const {
+  __attribute__((noinline)) bool read(Session& session, const ImageHeader& header, const Wanted& wanted, uint8_t* rows,
+                                      size_t stride) const {
     if (setjmp(session.escape)) return false;
     Png* const png = session.png = create_(version_(nullptr), nullptr, on_error, on_warning);
     Info* const info = session.info = png ? create_info_(png) : nullptr;
@@ -74,10 +85,18 @@ class PngCodec final : public ImageCodec {
     set_limits_(png, INT32_MAX, INT32_MAX);       // the caller has its own
     keep_chunks_(png, kNever, nullptr, kExtras);  // text and profiles can inflate to any size
     read_info_(png, info);
-    for (const auto convert : to_rgb_) convert(png);
+    strip_alpha_(png);
+    (wanted.deep ? swap_bytes_ : strip_16_)(png);
+    if (wanted.indices) {
+      unpack_(png);
+    } else {
+      expand_(png);
+      gray_to_rgb_(png);
+    }
     const int passes = count_passes_(png);
     update_(png, info);
-    if (height_(png, info) != header.height || row_bytes_(png, info) != stride) session.fail(kSizesDisagree);
+    const size_t row_bytes = wanted.indices ? stride / 3 : stride;
+    if (height_(png, info) != header.height || row_bytes_(png, info) != row_bytes) session.fail(kSizesDisagree);
     for (int pass = 0; pass < passes; ++pass) {
       for (int64_t row = 0; row < header.height; ++row)
         read_row_(png, rows + static_cast<size_t>(row) * stride, nullptr);
@@ -87,11 +106,10 @@ class PngCodec final : public ImageCodec {
   }
 
   static constexpr int kNever = 1, kExtras = -1;
-  static constexpr const char* kToRgb[] = {"png_set_expand", "png_set_strip_16", "png_set_strip_alpha",
-                                           "png_set_gray_to_rgb"};
+  using Conversion = void (*)(Png*);
   using Report = void (*)(Png*, const char*);
 
-  void (*to_rgb_[std::size(kToRgb)])(Png*);
+  Conversion expand_, gray_to_rgb_, unpack_, strip_alpha_, strip_16_, swap_bytes_;
   const char* (*version_)(const Png*);
   Png* (*create_)(const char* version, void* context, Report error, Report warning);
   Info* (*create_info_)(Png*);

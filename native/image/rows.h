@@ -4,10 +4,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
-#include "image/taps.h"
 #include "core/simd.h"
+#include "image/taps.h"
 
 namespace headrace {
 
@@ -47,9 +48,23 @@ struct ColumnTaps {
       }
     }
   }
+
+  // One pixel's weighted sum for each channel.
+  template <class Sum, class Level>
+  std::array<Sum, 3> weigh(const Level* levels, size_t pixel) const {
+    std::array<Sum, 3> sums{};
+    levels += from[pixel];
+    for (size_t pair = 0; pair < pairs; ++pair, levels += 6) {
+      const int16_t* const weights = table[pixel / 4 * pairs + pair].weights[kSlots[pixel % 4]];
+      for (size_t channel = 0; channel < 3; ++channel) {
+        sums[channel] += levels[channel] * weights[0] + levels[channel + 3] * weights[1];
+      }
+    }
+    return sums;
+  }
 };
 
-// A uint8 is cut toward zero, so its tone adds a half.
+// An integer is cut toward zero, so its tone adds a half.
 template <class Value>
 Value from_float(float value) {
   if constexpr (std::is_same_v<Value, Bfloat16>) {
@@ -62,6 +77,7 @@ Value from_float(float value) {
 
 // Written for compilers to vectorise.
 struct PortableRows {
+  using Level = int16_t;
   static constexpr int kBlendShift = kWeightBits - kLevelBits;
 
   // `rows` and `weights` have 2 * pairs entries.
@@ -81,25 +97,38 @@ struct PortableRows {
 
   static void blend_columns(const int16_t* levels, const ColumnTaps& taps, int16_t* to) {
     for (size_t pixel = 0; pixel < taps.from.size(); ++pixel) {
-      const int16_t* from = levels + taps.from[pixel];
-      int32_t sums[3] = {};
-      for (size_t pair = 0; pair < taps.pairs; ++pair, from += 6) {
-        const int16_t* const weights = taps.table[pixel / 4 * taps.pairs + pair].weights[ColumnTaps::kSlots[pixel % 4]];
-        for (size_t channel = 0; channel < 3; ++channel) {
-          sums[channel] += from[channel] * weights[0] + from[channel + 3] * weights[1];
-        }
-      }
-      for (const int32_t sum : sums) *to++ = static_cast<int16_t>((sum + (1 << (kWeightBits - 1))) >> kWeightBits);
+      for (const int32_t sum : taps.weigh<int32_t>(levels, pixel))
+        *to++ = static_cast<int16_t>((sum + (1 << (kWeightBits - 1))) >> kWeightBits);
     }
   }
 
-  template <class Value>
-  static void store(const int16_t* __restrict levels, size_t size, const Tone& tone, Value* __restrict to) {
+  template <class Level, class Value>
+  static void store(const Level* __restrict levels, size_t size, const Tone& tone, Value* __restrict to) {
     for (size_t start = 0; start < size; start += Tone::kPeriod) {
       for (size_t at = 0, count = std::min(Tone::kPeriod, size - start); at < count; ++at) {
         const float value = levels[start + at] * tone.gain[at] + tone.bias[at];
         to[start + at] = from_float<Value>(std::min(std::max(value, tone.low[at]), tone.high[at]));
       }
+    }
+  }
+};
+
+// For 16-bit images. Here a level is the value itself, as a float.
+struct DeepRows : PortableRows {
+  using Level = float;
+  static constexpr float kUnit = 1.0f / (1 << kWeightBits);
+
+  static void blend_rows(const uint8_t* const* rows, const int16_t* weights, size_t pairs, size_t size, float* to) {
+    std::fill_n(to, size, 0.0f);
+    for (size_t tap = 0; tap < 2 * pairs; ++tap) {
+      const float weight = weights[tap] * kUnit;
+      for (size_t at = 0; at < size; ++at) to[at] += load<uint16_t>(rows[tap] + 2 * at) * weight;
+    }
+  }
+
+  static void blend_columns(const float* levels, const ColumnTaps& taps, float* to) {
+    for (size_t pixel = 0; pixel < taps.from.size(); ++pixel) {
+      for (const float sum : taps.weigh<float>(levels, pixel)) *to++ = sum * kUnit;
     }
   }
 };
@@ -110,6 +139,8 @@ struct RowsFor : PortableRows {};
 #if defined(__x86_64__)
 template <>
 struct RowsFor<VectorOps> {
+  using Level = int16_t;
+
   HR_VECTOR_TARGET static void blend_rows(const uint8_t* const* rows, const int16_t* weights, size_t pairs, size_t size,
                                           int16_t* to) {
     if (pairs == 1) return blend_two_rows(rows[0], rows[1], weights[1], size, to);
@@ -220,6 +251,9 @@ struct RowsFor<VectorOps> {
   }
   HR_VECTOR_TARGET static void put(__m256 first, __m256 second, Bfloat16* to) {
     put(narrow(to_bfloat16(first), to_bfloat16(second)), to);
+  }
+  HR_VECTOR_TARGET static void put(__m256 first, __m256 second, uint16_t* to) {
+    put(narrow(_mm256_cvttps_epi32(first), _mm256_cvttps_epi32(second)), to);
   }
   HR_VECTOR_TARGET static void put(__m256 first, __m256 second, uint8_t* to) {
     const __m256i values = narrow(_mm256_cvttps_epi32(first), _mm256_cvttps_epi32(second));

@@ -4,7 +4,6 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
-#include <array>
 #include <deque>
 
 #include "image/painter.h"
@@ -35,11 +34,11 @@ class Strings {
   std::deque<Borrowed> buffers_;
 };
 
-std::unique_ptr<ImageCodec> load_codec(int64_t format, nb::callable address_of) {
+std::unique_ptr<ImageCodec> load_codec(ImageFormat format, nb::callable address_of) {
   const FindSymbol find = [&](const char* name) {
     return reinterpret_cast<void*>(nb::cast<uintptr_t>(address_of(name)));
   };
-  switch (static_cast<ImageFormat>(format)) {
+  switch (format) {
     case ImageFormat::kJpeg: return jpeg_codec(find);
     case ImageFormat::kPng: return png_codec(find);
     case ImageFormat::kWebp: return webp_codec(find);
@@ -49,13 +48,14 @@ std::unique_ptr<ImageCodec> load_codec(int64_t format, nb::callable address_of) 
 
 Numpy<int64_t> measure(nb::list buffers, nb::handle spans) {
   const Strings images(buffers, spans);
+  constexpr size_t kFields = sizeof(ImageHeader) / sizeof(int64_t);
   Array<int64_t> headers;
   {
     const WithoutGil released;
     for (const View image : images.views) {
       const ImageHeader header = read_image_header(image);
-      for (const int64_t value : {static_cast<int64_t>(header.format), header.height, header.width})
-        headers.push(value);
+      std::memcpy(headers.room(kFields), &header, sizeof header);
+      headers.advance(kFields);
     }
   }
   return to_numpy(headers);
@@ -86,27 +86,57 @@ std::vector<std::pair<size_t, std::string>> paint(const ImageCodec* codec, nb::l
 
 const Bindings bindings([](nb::module_& parent) {
   nb::module_ module = parent.def_submodule("images");
-  using Triple = std::array<float, 3>;
 
-  nb::class_<ImageCodec>(module, "Codec").def("adopt_own_huffman", [](ImageCodec& codec, nb::handle sample) {
-    return codec.adopt_own_huffman(Borrowed(sample).view());
-  });
+  nb::enum_<ImageFormat>(module, "ImageFormat", nb::is_arithmetic())
+      .value("UNKNOWN", ImageFormat::kUnknown)
+      .value("JPEG", ImageFormat::kJpeg)
+      .value("PNG", ImageFormat::kPng)
+      .value("WEBP", ImageFormat::kWebp)
+      .value("ANIMATED_WEBP", ImageFormat::kAnimatedWebp)
+      .value("LOSSLESS_JPEG", ImageFormat::kLosslessJpeg);
+  nb::enum_<Colors>(module, "Colors", nb::is_arithmetic())
+      .value("FULL", Colors::kFull)
+      .value("GRAY", Colors::kGray)
+      .value("PALETTE", Colors::kPalette);
+  nb::enum_<Method>(module, "Method", nb::is_arithmetic())
+      .value("BILINEAR", Method::kBilinear)
+      .value("NEAREST", Method::kNearest)
+      .value("BICUBIC", Method::kBicubic)
+      .value("AREA", Method::kArea);
+  nb::enum_<ColorChange>(module, "ColorChange", nb::is_arithmetic())
+      .value("NONE", ColorChange::kNone)
+      .value("BRIGHTNESS", ColorChange::kBrightness)
+      .value("CONTRAST", ColorChange::kContrast);
+  nb::enum_<PixelType>(module, "PixelType")
+      .value("UINT8", PixelType::kUint8)
+      .value("UINT16", PixelType::kUint16)
+      .value("FLOAT32", PixelType::kFloat32)
+      .value("BFLOAT16", PixelType::kBfloat16);
+  nb::enum_<Sampling>(module, "Sampling")
+      .value("ANTIALIASED", Sampling::kAntialiased)
+      .value("CENTERS", Sampling::kCenters)
+      .value("CORNERS", Sampling::kCorners);
+
+  nb::class_<ImageCodec>(module, "Codec")
+      .def_prop_ro("has_own_huffman", &ImageCodec::has_own_huffman)
+      .def(
+          "adopt_own_huffman",
+          [](ImageCodec& codec, nb::handle sample) { return codec.adopt_own_huffman(Borrowed(sample).view()); },
+          "sample"_a);
   nb::class_<ImageStyle>(module, "Style")
-      .def("__init__", [](ImageStyle* self, int type, bool gray, bool channels_first, int sampling, Triple mean,
-                          Triple deviation, float pad, bool fast_dct, bool draft) {
-        if (type < 0 || type > 2 || sampling < 0 || sampling > 2) throw nb::value_error("no such type or sampling");
-        new (self) ImageStyle{static_cast<PixelType>(type),
-                              gray,
-                              channels_first,
-                              static_cast<Sampling>(sampling),
-                              {mean[0], mean[1], mean[2]},
-                              {deviation[0], deviation[1], deviation[2]},
-                              pad,
-                              fast_dct,
-                              draft};
-      });
-  module.def("load_codec", load_codec);
-  module.def("measure", measure);
+      .def(nb::init<>())
+      .def_rw("type", &ImageStyle::type)
+      .def_rw("gray", &ImageStyle::gray)
+      .def_rw("channels_first", &ImageStyle::channels_first)
+      .def_rw("sampling", &ImageStyle::sampling)
+      .def_rw("mean", &ImageStyle::mean)
+      .def_rw("deviation", &ImageStyle::deviation)
+      .def_rw("pad", &ImageStyle::pad)
+      .def_rw("fast_dct", &ImageStyle::fast_dct)
+      .def_rw("draft", &ImageStyle::draft)
+      .def_rw("indices", &ImageStyle::indices);
+  module.def("load_codec", load_codec, "format"_a, "address_of"_a);
+  module.def("measure", measure, "buffers"_a, "spans"_a);
   module.def("paint", paint, "codec"_a.none(), "buffers"_a, "spans"_a, "headers"_a, "plans"_a, "style"_a, "batch"_a);
 });
 

@@ -15,11 +15,11 @@ from support.scripts import ROOT, evaluate
 
 import headrace as hr
 from headrace._images import codecs
-from headrace._images.codecs import Format
+from headrace._native.images import ImageFormat
 
 
 def library_codec():
-    return codecs.codec_in(PIL._imaging.__file__, Format.JPEG)
+    return codecs.codec_in(PIL._imaging.__file__, ImageFormat.JPEG)
 
 
 def random_jpeg(rng):
@@ -36,8 +36,12 @@ def random_jpeg(rng):
 
 
 def test_pillows_wheel_exposes_all_three_libraries():
-    assert all(codecs.native_codec(format) for format in (Format.JPEG, Format.PNG, Format.WEBP))
-    assert codecs._turbo_version().startswith(codecs._KNOWN_TURBOS)
+    assert all(codecs.native_codec(format) for format in (ImageFormat.JPEG, ImageFormat.PNG, ImageFormat.WEBP))
+
+
+def test_the_installed_libjpeg_turbo_is_a_tested_one_and_adopts_our_huffman_decoder():
+    assert codecs._bundled_turbo() in codecs._TESTED_TURBOS
+    assert codecs.native_codec(ImageFormat.JPEG).has_own_huffman
 
 
 def test_our_huffman_decoder_takes_every_baseline_image_and_gives_the_same_pixels():
@@ -86,7 +90,7 @@ def test_damaged_images_fare_exactly_as_with_the_librarys_huffman_decoder(monkey
 def test_without_libjpeg_turbo_pillow_decodes_and_a_warning_comes_once(monkeypatch, fault):
     modules = {"module is missing": "PIL._absent", "module is built in": "sys", "other library": "PIL._imagingmath"}
     if fault in modules:
-        monkeypatch.setitem(codecs._LINKED_BY, Format.JPEG, modules[fault])
+        monkeypatch.setitem(codecs._LINKED_BY, ImageFormat.JPEG, modules[fault])
     else:  # as in the Independent JPEG Group's library
         find = codecs._address_in
         monkeypatch.setattr(codecs, "_address_in", lambda library, name: 0 if "crop" in name else find(library, name))
@@ -97,13 +101,19 @@ def test_without_libjpeg_turbo_pillow_decodes_and_a_warning_comes_once(monkeypat
 
 
 @pytest.mark.usefixtures("fresh_codecs")
-@pytest.mark.parametrize("version", ["4.0.0", ""])
-def test_an_unknown_libjpeg_turbo_keeps_its_own_huffman_decoder(monkeypatch, version):
-    monkeypatch.setattr(codecs, "_turbo_version", lambda: version)
+@pytest.mark.parametrize("version", ["2.1.5", "3.2.1", "3.2.0.1", "4.0.0", None])
+def test_an_untested_libjpeg_turbo_keeps_its_own_huffman_decoder(monkeypatch, version):
+    monkeypatch.setattr("PIL.features.version_feature", lambda name: version)
     monkeypatch.setattr(codecs, "sample_jpeg", pytest.fail)
     data = jpeg(40, 50)
     assert (one(data, hr.Image()) == reference(data)).all()
-    assert codecs.native_codec(Format.JPEG)
+    assert not codecs.native_codec(ImageFormat.JPEG).has_own_huffman
+
+
+@pytest.mark.usefixtures("fresh_codecs")
+def test_a_pillow_that_uses_the_systems_library_is_not_trusted_about_its_version(monkeypatch, tmp_path):
+    monkeypatch.setattr("PIL.Image.__file__", str(tmp_path / "PIL" / "Image.py"))
+    assert not codecs.native_codec(ImageFormat.JPEG).has_own_huffman
 
 
 def test_the_fallback_gives_the_same_augmented_pixels(request):
@@ -127,7 +137,7 @@ def test_without_pillow_the_error_names_the_extra(monkeypatch):
 def digest_of_all_kernels():
     rng, digest = random.Random(3), hashlib.sha256()
     images = [random_jpeg(rng) for _ in range(24)]
-    for dtype in ("uint8", "float32", "bfloat16"):
+    for dtype in ("uint8", "float32", "bfloat16", "uint16"):
         for sampling in ({}, {"antialias": False}, {"align_corners": True, "channels_first": True}):
             methods, colors = ["bilinear", "nearest", "bicubic", "area"], ["brightness", "contrast"]
             spec = hr.Image((21, 37), crop="random_resized", method=methods, color=colors, dtype=dtype, **sampling)

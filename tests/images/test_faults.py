@@ -125,6 +125,13 @@ def test_padding_a_tall_and_a_wide_image_is_limited_too():
         ({"keys": "a"}, "keys must be a list"),
         ({"keys": ["a"], "count": 1}, "no effect with keys"),
         ({"valid_size": "x"}, "'x'"),
+        ({"geometry": "x"}, "'x'"),
+        ({"exif": "apply"}, "exif"),
+        ({"palette": "indices"}, "palette"),
+        ({"palette": "index", "method": "bilinear"}, "would blend"),
+        ({"palette": "index", "dtype": "float32"}, "gives integers"),
+        ({"palette": "index", "color": "contrast"}, "no effect with palette"),
+        ({"dtype": "uint16", "std": 2}, "no effect without dtype"),
     ],
 )
 def test_bad_options(options, problem):

@@ -1,13 +1,10 @@
-import struct
-import zlib
-
 import cv2
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support.columns import column, decode
-from support.images import distance, encode, flat, jpeg, one, photo, reference
+from support.images import distance, encode, flat, jpeg, one, photo, png, reference
 from support.wire import sequence_example, write_records
 
 import headrace as hr
@@ -15,18 +12,6 @@ from headrace._images import codecs
 
 PHOTO = photo(45, 70)
 RGBA = np.dstack([PHOTO, PHOTO[..., 0]])
-
-
-def interlaced_png(pixels):
-    passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
-    rows = b"".join(b"\0" + row.tobytes() for y, x, down, across in passes for row in pixels[y::down, x::across])
-    header = struct.pack(">2I5B", pixels.shape[1], pixels.shape[0], 8, 2, 0, 0, 1)
-    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
-    )
-
-
 KINDS = {
     "JPEG 4:2:0": encode(PHOTO, "JPEG"),
     "JPEG 4:2:2": encode(PHOTO, "JPEG", subsampling=1),
@@ -42,7 +27,7 @@ KINDS = {
     "one-bit PNG": encode(PHOTO, mode="1"),
     "palette PNG": encode(PHOTO, mode="P"),
     "PNG with alpha": encode(RGBA),
-    "interlaced PNG": interlaced_png(PHOTO),
+    "interlaced PNG": png(PHOTO, 2, interlaced=True),
     "WebP": encode(PHOTO, "WEBP"),
     "lossless WebP": encode(PHOTO, "WEBP", lossless=True),
     "WebP with alpha": encode(RGBA, "WEBP"),
@@ -57,8 +42,9 @@ def test_one_batch_of_every_kind_equals_pillows_pixels():
 
 
 @pytest.mark.usefixtures("either_decoder")
+@pytest.mark.filterwarnings("ignore:.*16-bit grey")
 @pytest.mark.parametrize("channels", [1, 3])
-def test_sixteen_bits_keep_their_upper_eight(channels):
+def test_as_uint8_sixteen_bits_keep_their_upper_eight(channels):
     deep = PHOTO[..., :channels].astype(np.uint16) * 256 + 77
     assert (one(cv2.imencode(".png", deep[..., ::-1])[1].tobytes(), hr.Image()) == PHOTO[..., :channels]).all()
 

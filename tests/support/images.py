@@ -1,6 +1,8 @@
 """Sample images, Pillow as a reference decoder, and records of video chunks."""
 
 import io
+import struct
+import zlib
 
 import numpy as np
 import PIL.Image
@@ -25,6 +27,30 @@ def encode(pixels, format="PNG", mode=None, **options):
     image, file = PIL.Image.fromarray(pixels), io.BytesIO()
     (image.convert(mode) if mode else image).save(file, format, **options)
     return file.getvalue()
+
+
+def png(pixels, color_type, bits=8, interlaced=False, before=(), after=()):
+    """Of any kind, which Pillow cannot write. `before` and `after` the pixels come chunks, each a name and a body."""
+
+    def packed(row):
+        if bits >= 8:
+            return row.astype(f">u{bits // 8}").tobytes()
+        return np.packbits(np.unpackbits(row[:, None], axis=1)[:, -bits:]).tobytes()
+
+    adam7 = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    passes = adam7 if interlaced else [(0, 0, 1, 1)]
+    rows = b"".join(b"\0" + packed(row) for y, x, down, across in passes for row in pixels[y::down, x::across])
+    header = struct.pack(">2I5B", pixels.shape[1], pixels.shape[0], bits, color_type, 0, 0, interlaced)
+    chunks = [b"IHDR" + header, *before, b"IDAT" + zlib.compress(rows), *after, b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
+
+
+def exif(orientation, order="<"):
+    """A block with the image's width and then its orientation, in the byte order "<" or ">"."""
+    entries = struct.pack(f"{order}HIH HHII HHIH2x I", 42, 8, 2, 0x100, 4, 1, 99, 0x112, 3, 1, orientation, 0)
+    return b"Exif\0\0" + {"<": b"II", ">": b"MM"}[order] + entries
 
 
 def jpeg(height, width, seed=0, **options):

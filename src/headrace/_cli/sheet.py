@@ -13,9 +13,10 @@ from headrace._columns import Bytes
 from headrace._dataset import Dataset
 from headrace._errors import SchemaError, UsageError
 from headrace._features.base import BadRows, Stored
-from headrace._images.codecs import Format, pillow
+from headrace._images.codecs import pillow
 from headrace._images.encoded import Encoded
 from headrace._images.spec import Image
+from headrace._native.images import ImageFormat
 from headrace._order.keys import derive_each
 from headrace._types import Array
 
@@ -70,7 +71,7 @@ def _images_in(data: Dataset, records: int) -> Iterator[tuple[int, str, bytes]]:
     for number, row in enumerate(islice(data.rows(), records)):
         for name in sorted(row):
             for label, value in _strings_in(name, row[name]):
-                if Encoded([Bytes.from_list([value])]).formats[0] != Format.UNKNOWN:
+                if Encoded([Bytes.from_list([value])]).formats[0] != ImageFormat.UNKNOWN:
                     yield number, label, value
 
 

@@ -109,6 +109,10 @@ class Spec(ABC):
         """A last step that must see exactly one batch, such as padding to its longest row."""
         return None
 
+    def _shares_draws(self) -> bool:
+        """Whether all entries of a record get the record's own key, and so the same random draws."""
+        return False
+
     def _extra_bytes(self) -> int:
         """Roughly how much more memory one entry takes than its stored values."""
         return 0

@@ -319,6 +319,8 @@ class Steps(Spec):
 
         def step_keys() -> Keys:
             records = np.repeat(np.arange(len(steps) - 1), np.diff(steps))
+            if self.spec._shares_draws():
+                return draw_keys()[records]
             return _native.derive_each(0, draw_keys()[records], np.arange(len(records)) - steps[records])
 
         by_step = [Stored(each.values, each.offsets, np.diff(each.offsets) > 0) for each in stored]

@@ -10,10 +10,9 @@ from headrace._errors import UsageError, check_choice, check_count
 from headrace._features.base import Spec
 from headrace._features.dtypes import constant, dtype_name
 
-# In the order of the kernel's enums.
 METHODS = ("bilinear", "nearest", "bicubic", "area")
 COLOR_CHANGES = ("brightness", "contrast")
-DTYPES = ("uint8", "float32", "bfloat16")
+DTYPES = ("uint8", "uint16", "float32", "bfloat16")
 
 AREA, RATIO, COLOR_RANGE = (0.08, 1.0), (3 / 4, 4 / 3), (0.68, 1.32)
 _LARGEST_FACTOR = 1e6
@@ -81,10 +80,18 @@ class ImageOptions(Spec):
     valid_size: str | None = None
     key: str | None = None
     keys: Any = None
+    exif: bool | None = None
+    palette: str | None = None
+    draws: int | str = 0
+    same_draws: bool = False
+    geometry: str | None = None
 
     def __post_init__(self) -> None:
+        if self.palette == "index" and self.size is not None and self.method is ImageOptions.method:
+            self._set(method="nearest")
         self._check_geometry()
         self._check_values()
+        self._check_reading()
         self._check_storage()
 
     def _check_geometry(self) -> None:
@@ -135,9 +142,24 @@ class ImageOptions(Spec):
             raise UsageError(f"std must be above 0, not {self.std}.")
         if not self.color:
             self._refuse(["color_prob", "color_range"], "without color")
-        if self.dtype == "uint8":
+        if self.dtype in ("uint8", "uint16"):
             self._refuse(["mean", "std"], 'without dtype="float32" or "bfloat16"')
         constant("pad", _numbers("pad", self.pad, 1), self.dtype)
+
+    def _check_reading(self) -> None:
+        check_choice("exif", self.exif, (None, True, False))
+        check_choice("palette", self.palette, (None, "index", "color"))
+        if not isinstance(self.draws, str):
+            self._set(draws=check_count("draws, unless it is a name,", self.draws, 0))
+        if self.geometry is not None and not isinstance(self.geometry, str):
+            raise TypeError(f"geometry must be the name of the extra column, not {self.geometry!r}.")
+        if self.palette != "index":
+            return
+        if self.dtype not in ("uint8", "uint16"):
+            raise UsageError(f'palette="index" gives integers. Use dtype="uint8" or "uint16", not {self.dtype!r}.')
+        if self.size is not None and set(self.method) != {"nearest"}:
+            raise UsageError(f'method={self.method} would blend the indices of palette="index". Use "nearest".')
+        self._refuse(["color"], 'with palette="index"')
 
     def _check_storage(self) -> None:
         if self.count not in (None, "any"):

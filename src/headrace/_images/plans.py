@@ -1,11 +1,13 @@
 """Decides, for all images at once, what the kernel does to each: every size, offset and random draw."""
 
+import hashlib
 from enum import IntEnum
 
 import numpy as np
 
 from headrace._features.base import DrawKeys
-from headrace._images.options import COLOR_CHANGES, METHODS, ImageOptions
+from headrace._images.options import ImageOptions
+from headrace._native.images import ColorChange, Method
 from headrace._order.keys import derive_each, uniform
 from headrace._types import Array, Ints, Keys
 
@@ -40,21 +42,24 @@ class _Draw(IntEnum):
 
 
 class _Draws:
-    def __init__(self, draw_keys: DrawKeys) -> None:
-        self._draw_keys = draw_keys
+    def __init__(self, draw_keys: DrawKeys, name: int | str) -> None:
+        self._draw_keys, self._name = draw_keys, name
         self._keys: Keys | None = None
 
     def __call__(self, use: _Draw, count: int = 1, bounds: tuple[float, float] = (0, 1)) -> Array:
         """`[images, count]` uniform numbers. Each use has its own, so one option never changes another's draws."""
         if self._keys is None:
             self._keys = self._draw_keys()
+            if self._name != 0:
+                digest = hashlib.blake2b(repr(self._name).encode(), digest_size=8).digest()
+                self._keys = derive_each(int.from_bytes(digest), self._keys.view(np.int64))
         keys = derive_each(use, self._keys.view(np.int64).repeat(count), np.arange(len(self._keys) * count) % count)
         return bounds[0] + (bounds[1] - bounds[0]) * uniform(keys).reshape(-1, count)
 
 
 def make_plans(options: ImageOptions, sizes: Ints, draw_keys: DrawKeys) -> Array:
-    """`sizes` holds each image's height and width. Their places lie one after another."""
-    plans, draws = np.zeros(len(sizes), PLAN), _Draws(draw_keys)
+    """`sizes` holds each image's height and width, once it is turned. Their places lie one after another."""
+    plans, draws = np.zeros(len(sizes), PLAN), _Draws(draw_keys, options.draws)
     frames = plans["frame"]
     frames[:] = sizes if options.size is None else options.size
     values = frames[:, 0] * frames[:, 1] * options.channels
@@ -72,12 +77,12 @@ def make_plans(options: ImageOptions, sizes: Ints, draw_keys: DrawKeys) -> Array
         spare = axes["resized"] - axes["kept"]
         axes["offset"] = spare // 2 if options.crop == "center" else spare * draws(_Draw.OFFSET, 2)
 
-    methods = np.array([METHODS.index(method) for method in options.method])
+    methods = np.array([Method[method.upper()] for method in options.method])
     plans["method"] = methods[_pick(draws(_Draw.METHOD)[:, 0], len(methods)) if len(methods) > 1 else 0]
     if options.flip:
         plans["flip"] = draws(_Draw.FLIP)[:, 0] < options.flip
     if options.color and options.color_prob:
-        changes = np.array([1 + COLOR_CHANGES.index(change) for change in options.color])
+        changes = np.array([ColorChange[change.upper()] for change in options.color])
         whether, which = draws(_Draw.COLOR, 2).T
         plans["color"] = changes[_pick(which, len(changes))] * (whether < options.color_prob)
         plans["factors"] = draws(_Draw.FACTORS, 3, options.color_range)

@@ -1,9 +1,10 @@
 """`hr.Image`."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from headrace._columns import Ragged, empty_array, offsets_of
 from headrace._errors import SchemaError
 from headrace._features.base import BadRows, DrawKeys, Request, Stored, rows_holding
 from headrace._features.dtypes import numpy_dtype
+from headrace._features.survey import Survey
 from headrace._images.encoded import IMAGE_PIXELS, BadImages, Encoded
-from headrace._images.options import DTYPES, ImageOptions
+from headrace._images.geometry import matrices, upright_sizes
+from headrace._images.losses import losses
+from headrace._images.options import ImageOptions
 from headrace._images.plans import make_plans
-from headrace._native import images as kernels
 from headrace._order.keys import derive_each
 from headrace._types import Array, Column, Columns, Ints, Keys
 
@@ -41,7 +44,7 @@ class Image(ImageOptions):
         flip: The chance of mirroring left and right. True is 0.5.
         color: "brightness" or "contrast", or a list to draw one from.
         color_prob, color_range: The chance of that change, and the range of its factor, drawn for each channel.
-        dtype: "uint8", or "float32" or "bfloat16" from 0 to 1.
+        dtype: "uint8", "uint16" (up to 65535), or "float32" or "bfloat16" (up to 1). Only "uint8" cuts 16-bit PNG.
         mean, std: Floats become (value - mean) / std. One number, or one for each channel.
         pad: The value to the right of and below an image that is smaller than the size.
         channels: 3 for RGB or 1 for grey, whatever is stored.
@@ -52,13 +55,35 @@ class Image(ImageOptions):
         valid_size: Names an extra int32 column with each image's height and width before padding.
         key: The stored name, if it differs.
         keys: N stored names, with one image each, which give `[B, N, H, W, C]`.
+        exif: Whether to turn images upright by their EXIF orientation. None does not, and warns of one that needs it.
+        palette: "index" gives the numbers that a palette or grey image stores, as a mask needs, and "color" what they
+            look like. None is "color", and warns of a palette that is read with one channel.
+        draws: A number or a name. Specs with the same one make the same random draws for a record, which keeps a mask
+            on its image. Specs with different ones draw independently.
+        same_draws: Give all images of a record's list the same draws, as the frames of a clip need.
+        geometry: Names an extra float32 column of 3 x 3 matrices. Each takes a point (x, y, 1) of the stored image to
+            its place in the output. Points count in pixels from the top left corner.
     """
+
+    def _resolve(self, name: str, survey: Callable[[], Survey]) -> "Image":
+        return replace(self)  # so that each dataset gives its own warnings
+
+    @cached_property
+    def _warned(self) -> dict[str, object]:
+        return {}
+
+    @cached_property
+    def _for_lists(self) -> "Image":
+        return replace(self, count="any")
+
+    def _shares_draws(self) -> bool:
+        return self.same_draws
 
     def _requests(self, name: str) -> list[Request]:
         return [Request(key, "bytes") for key in self.keys or [name if self.key is None else self.key]]
 
     def _names(self, name: str) -> list[str]:
-        return [name] if self.valid_size is None else [name, self.valid_size]
+        return [each for each in (name, self.valid_size, self.geometry) if each is not None]
 
     @property
     def _listed(self) -> bool:
@@ -73,16 +98,20 @@ class Image(ImageOptions):
         requests = self._requests(name)
         self._check_counts(requests, stored)
         offsets = stored[0].offsets * len(stored)
-        keys = partial(_image_keys, draw_keys, offsets) if self._listed else draw_keys
+        keys = partial(self._image_keys, draw_keys, offsets) if self._listed else draw_keys
         try:
-            pixels, valid = self._decode(Encoded([each.values for each in stored]), keys)
+            columns = self._decode(name, Encoded([each.values for each in stored]), keys)
         except BadImages as bad:
             rows = rows_holding(bad.indices, offsets)
             index = int(bad.indices[0] - offsets[rows[0]])
             problem = bad.problem if self.count is None else f"(image {index}) {bad.problem}"
-            raise BadRows(rows, requests[index % len(requests)].key, problem, corrupt=True) from None
-        columns = {name: pixels} if self.valid_size is None else {name: pixels, self.valid_size: valid}
+            raise BadRows(rows, requests[index % len(requests)].key, problem, corrupt=bad.corrupt) from None
         return {each: self._group(column, offsets) for each, column in columns.items()} if self._listed else columns
+
+    def _image_keys(self, draw_keys: DrawKeys, offsets: Ints) -> Keys:
+        rows = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+        keys = draw_keys()[rows]
+        return keys if self.same_draws else derive_each(0, keys.view(np.int64), np.arange(len(rows)) - offsets[rows])
 
     def _check_counts(self, requests: list[Request], stored: Sequence[Stored]) -> None:
         if self.count == "any":
@@ -97,27 +126,37 @@ class Image(ImageOptions):
         found = f"holds {counts[rows[0], parts[0]]}" if stored[parts[0]].present[rows[0]] else "is missing"
         raise BadRows(np.unique(rows), requests[parts[0]].key, f"should hold {images} but {found}.{advice}")
 
-    def _decode(self, encoded: Encoded, draw_keys: DrawKeys) -> tuple[Column, Array]:
+    def _decode(self, name: str, encoded: Encoded, draw_keys: DrawKeys) -> Columns:
         """Without a size, the pixels stay ragged until `_finisher` sees the whole batch."""
-        sizes, dtype = encoded.sizes(), numpy_dtype(self.dtype)
+        stored, dtype = encoded.sizes(), numpy_dtype(self.dtype)
+        if self.palette == "index":
+            encoded.check_indices(self.dtype)
+        self._warn_once(name, encoded.headers)
+        orientations = encoded.headers["orientation"] if self.exif else np.ones(len(stored), np.int64)
+        sizes = upright_sizes(stored, orientations)
         plans = make_plans(self, sizes, draw_keys)
         pixels: Column
         if self.size is None:
             heights, widths = sizes.T
             values = empty_array((int(heights @ widths), self.channels), dtype)
-            encoded.paint(plans, self._style(channels_first=False), values)
+            encoded.paint(plans, self, values)
             pixels = Ragged(Ragged(values, offsets_of(widths.repeat(heights))), offsets_of(heights))
         else:
             shape = (self.channels, *self.size) if self.channels_first else (*self.size, self.channels)
             pixels = empty_array((len(sizes), *shape), dtype)
-            encoded.paint(plans, self._style(self.channels_first), pixels)
-        return pixels, plans["axes"]["kept"].astype(np.int32)
+            encoded.paint(plans, self, pixels)
+        columns = {name: pixels}
+        if self.valid_size is not None:
+            columns[self.valid_size] = plans["axes"]["kept"].astype(np.int32)
+        if self.geometry is not None:
+            columns[self.geometry] = matrices(plans, sizes, orientations, align_corners=self.align_corners)
+        return columns
 
-    def _style(self, channels_first: bool) -> kernels.Style:
-        sampling = 2 if self.align_corners else 0 if self.antialias is None or self.antialias else 1
-        mean, std = (((self.mean or (0.0,)) * 3)[:3], ((self.std or (1.0,)) * 3)[:3])
-        layout = (DTYPES.index(self.dtype), self.channels == 1, bool(channels_first))
-        return kernels.Style(*layout, sampling, mean, std, float(self.pad), bool(self.fast_dct), bool(self.draft))
+    def _warn_once(self, name: str, headers: Array) -> None:
+        for loss in losses(self, headers):
+            message, mine = f"Feature {name!r} holds {loss}", object()
+            if self._warned.setdefault(message, mine) is mine:  # of several threads, only one gets its own back
+                warnings.warn(message, stacklevel=1)
 
     def _group(self, images: Column, offsets: Ints) -> Column:
         if self._per_row is None or isinstance(images, Ragged):
@@ -148,8 +187,3 @@ class Image(ImageOptions):
     def _extra_bytes(self) -> int:
         values: int = math.prod(self.size or _TYPICAL_SIZE) * self.channels * (self._per_row or 1)
         return values * numpy_dtype(self.dtype).itemsize
-
-
-def _image_keys(draw_keys: DrawKeys, offsets: Ints) -> Keys:
-    rows = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
-    return derive_each(0, draw_keys().view(np.int64)[rows], np.arange(len(rows)) - offsets[rows])
