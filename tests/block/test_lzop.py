@@ -6,11 +6,11 @@ import zlib
 
 import numpy as np
 import pytest
-from headrace._native.block import lzo_compress, lzo_decompress
 from support.datarecords import lzop, read_past_damage, stored
 from thrift_peer import block, blocks
 
 import headrace as hr
+from headrace._native.block import lzo_compress, lzo_decompress
 
 HEADER = 38  # of a file without a name
 

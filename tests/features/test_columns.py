@@ -157,3 +157,29 @@ def test_a_ragged_made_from_lists_is_checked():
     for offsets in ([], [1, 3], [0, 2], [0, 2, 1, 3], [0.0, 3.0]):
         with pytest.raises(ValueError, match="offsets must be"):
             hr.Ragged([1, 2, 3], offsets)
+
+
+@pytest.mark.parametrize("wanted", [b"a", "a", "é", b"", b"a\0", "absent", bytearray(b"ab"), np.str_("b")])
+def test_bytes_compare_row_by_row_with_one_string(wanted):
+    strings = [b"a", b"b", b"", b"a\0", b"ab", "é".encode(), b"a", b""]
+    column = hr.Bytes.from_list([b"cut", *strings])[1:]
+    expected = [each == (wanted.encode() if isinstance(wanted, str) else wanted) for each in strings]
+    assert (column == wanted).tolist() == (~(column != wanted)).tolist() == expected
+    assert (wanted in column) == any(expected)
+
+
+def test_bytes_compare_row_by_row_with_as_many_strings():
+    column, others = hr.Bytes.from_list(["a", "bc", "", "de"]), ["a", "bd", "", "d"]
+    for form in (others, np.array(others), hr.Bytes.from_list(others)):
+        assert (column == form).tolist() == [True, False, True, False]
+    assert (column[:0] == "a").tolist() == []
+    assert {column: 1}[column] == 1
+    with pytest.raises(ValueError, match="4 strings cannot be compared row by row with 2"):
+        column.__eq__(["a", "bc"])
+
+
+def test_bytes_decode_to_text():
+    assert hr.Bytes.from_list(["né", "", "a\0"]).decode() == ["né", "", "a\0"]
+    assert hr.Bytes.from_list([b"n\xe9"]).decode("latin-1") == ["né"]
+    with pytest.raises(UnicodeDecodeError):
+        hr.Bytes.from_list([b"\xc3", b"\xa9"]).decode()

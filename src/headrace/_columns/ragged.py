@@ -79,7 +79,7 @@ class Bytes(_Rows):
     __slots__ = ()
 
     @classmethod
-    def from_list(cls, strings: Iterable[bytes | str]) -> Bytes:
+    def from_list(cls, strings: Iterable[bytes | bytearray | str]) -> Bytes:
         """A column of the given strings. Text is stored as UTF-8."""
         encoded = [each.encode() if isinstance(each, str) else each for each in strings]
         values, offsets = np.frombuffer(bytearray().join(encoded), np.uint8), offsets_of(list(map(len, encoded)))
@@ -93,6 +93,38 @@ class Bytes(_Rows):
     def tolist(self) -> list[bytes]:
         data = self.values.tobytes()
         return [data[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> list[str]:
+        """The strings as text. The arguments are those of `bytes.decode`."""
+        data = self.values.tobytes()
+        return [data[start:stop].decode(encoding, errors) for start, stop in pairwise(self.offsets.tolist())]
+
+    def __eq__(self, other: object) -> Any:
+        """For each row, whether it equals one string, or the same row of as many strings. Text counts as UTF-8."""
+        if isinstance(other, str | bytes | bytearray):
+            theirs, rows = Bytes.from_list([other]), np.zeros(len(self), np.int64)
+        elif isinstance(theirs := as_flat(other), Bytes):
+            if len(theirs) != len(self):
+                raise UsageError(
+                    f"{len(self)} strings cannot be compared row by row with {len(theirs)}. To look for any of several "
+                    "strings, join one comparison for each with |."
+                )
+            rows = np.arange(len(self))
+        else:
+            return NotImplemented
+        equal = self.lengths == theirs.lengths[rows]
+        mine, others = self[equal], theirs[rows[equal]]
+        equal[equal] = np.diff(np.searchsorted(np.flatnonzero(mine.values != others.values), mine.offsets)) == 0
+        return equal
+
+    def __ne__(self, other: object) -> Any:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else ~equal
+
+    __hash__ = object.__hash__
+
+    def __contains__(self, string: object) -> bool:
+        return isinstance(string, str | bytes | bytearray) and bool((self == string).any())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """An array of `bytes` objects. Left to itself, NumPy would choose a dtype that drops trailing zeros."""
@@ -199,6 +231,17 @@ class Ragged(_Rows):
         if not hasattr(self.offsets, "__len__"):  # a pytree of something other than arrays
             return f"Ragged({self.values!r}, {self.offsets!r})"
         return f"Ragged({len(self)} rows, {len(self.values)} values of {getattr(self.values, 'dtype', self.values)})"
+
+
+def as_flat(column: Any) -> Any:
+    """What Python datasets make of strings becomes `Bytes`, and of numbers a NumPy array. Anything else stays."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "OSUT":
+        column = column.reshape(-1).tolist()
+    if not isinstance(column, list | tuple):
+        return frameworks.on_host(column) if frameworks.is_torch(column) else column
+    if all(isinstance(each, str | bytes) for each in column):
+        return Bytes.from_list(column)
+    return np.array(column) if all(isinstance(each, int | np.integer) for each in column) else column
 
 
 def spread_over(column: Column, present: Array) -> Column:

@@ -13,6 +13,7 @@ from headrace._native import (
     arrow as arrow,
     block as block,
     datarecord as datarecord,
+    hashing as hashing,
     images as images,
     tensor as tensor,
     tfrecord as tfrecord,

@@ -9,7 +9,7 @@ import numpy as np
 from headrace._columns import Bytes, Ragged, cut
 from headrace._errors import SchemaError, UsageError, check_choice, check_count
 from headrace._features.dtypes import constant, dtype_name, numpy_dtype
-from headrace._transforms.columns import Transform, column_of, map_values, wrong_column
+from headrace._transforms.columns import Transform, column_of, map_values, take_rows, wrong_column
 from headrace._types import Array, Column, Columns
 
 
@@ -84,12 +84,8 @@ def _split_records(parts: int, names: list[str], batch: Columns) -> Iterator[Col
     split = {name: _split(name, column_of(batch, name), parts) for name in names}
     rows = len(next(iter(batch.values())))
     repeats = np.arange(rows).repeat(parts)
-    columns = {name: split[name] if name in split else _take(batch[name], repeats) for name in batch}
+    columns = {name: split[name] if name in split else take_rows(batch[name], repeats) for name in batch}
     yield from cut(columns, 0, rows, parts)
-
-
-def _take(column: Column, rows: Array) -> Column:
-    return [column[row] for row in rows] if isinstance(column, list) else column[rows]
 
 
 def _split(name: str, column: Column, parts: int) -> Column:

@@ -120,3 +120,18 @@ def test_transforms_take_the_strings_of_a_python_dataset():
     assert {name: each.tolist() for name, each in batch.items()} == {"city": [1], "code": [[97, 98]], "samples": [[2]]}
     with pytest.raises(hr.SchemaError, match="needs a dict with the column 'samples', not a tuple"):
         list(hr.Loader([(1, 2)] * 2, 2, transform=steps))
+
+
+def test_lookup_takes_the_rows_of_an_array(tmp_path):
+    table = np.lib.format.open_memmap(tmp_path / "table.npy", "w+", np.float32, (4, 2))
+    step = transforms.lookup("x", table, default=-1)
+    table[:] = np.arange(8).reshape(4, 2)  # after the transform is made, which shows that it holds no copy
+    assert step(tokens([3, 0], [4, -1]))["x"].tolist() == [[[6, 7], [0, 1]], [[-1, -1], [-1, -1]]]
+    assert transforms.lookup("x", np.array([0.5, 0.25]))(tokens([1, 1, 0]))["x"].tolist() == [[0.25, 0.25, 0.5]]
+    with pytest.raises(hr.SchemaError, match="holds -1, which is not in the lookup table"):
+        transforms.lookup("x", table)(tokens([-1]))
+
+
+def test_a_flat_array_of_integers_or_strings_is_a_vocabulary():
+    assert transforms.lookup("x", np.array([30, 10, 20]))(tokens([10, 30]))["x"].tolist() == [[1, 0]]
+    assert transforms.lookup("x", np.array(["b", "a"]))(strings(b"a"))["x"].tolist() == [1]
