@@ -22,6 +22,27 @@ def test_each_damaged_file_is_named_and_the_rest_are_counted(command, clicks):
     assert (report["ok"], sound) == (False, {str(first): 250, str(third): 250})
 
 
+def test_a_missing_or_empty_shard_fails_and_a_chosen_subset_passes(command, clicks):
+    first, *_, last = sorted(clicks.iterdir())
+    last.unlink()
+    result = command.run("verify", clicks)
+    assert result.status == 1 and f"1 of 4 shards are missing, the first being {last}" in result.out
+    assert result.err == "error: Some data is missing; 750 records can be read.\n"
+    assert command.text("verify", f"{clicks}/*-0000[0-2]-of-*").startswith("OK: 750 records")
+    (clicks / "extra.parquet").touch()
+    report = json.loads(command.run("verify", first, clicks / "extra.parquet", "--json").out)
+    assert not report["ok"] and report["missing"][0].startswith(f"{clicks}/extra.parquet is empty")
+
+
+def test_several_splits_are_told_but_are_no_damage(command, tmp_path):
+    for split in ("train", "eval"):
+        wire.write_ids(tmp_path / f"Split-{split}", [2])
+    result = command.run("verify", tmp_path, "--json")
+    [warning] = json.loads(result.out)["warnings"]
+    assert (result.status, result.err) == (0, f"warning: {warning}\n")
+    assert "'Split-eval' (1), 'Split-train' (1). Choose one with --pattern" in warning
+
+
 def test_a_flipped_bit_is_found_where_the_format_has_checksums(command, tmp_path):
     for name in ("a.tfrecord", "b.tfrecord.gz", "c.parquet", "d.block.gz", "e.lzo"):
         hr.write(tmp_path / name, [{"id": id * 7919} for id in range(3000)])

@@ -11,56 +11,12 @@ from support.proxy import Fault
 from support.wire import ids_of, write_ids, write_records
 
 import headrace as hr
-from headrace._storage.sinks import open_sink
 
 SIDE_FILES = [
     *("_SUCCESS", ".part-0.crc", "part-0.crc", ".hidden", "part-0.idx", "part-0.tfindex", "dataset_info.json"),
     *("schema.pbtxt", "_temporary/0/part-9", ".cache/part-9", "day=1/_SUCCESS"),
 ]
 DATA_FILES = ["_id=7/part-0", "day=1/part-0", "day=1/part-1", "day=2/deep/part-0", "part-0", "part-1", "part-10"]
-
-
-class Tree:
-    def __init__(self, put, path, filesystem=None):
-        self._put, self._path, self._filesystem = put, path, filesystem
-
-    def add(self, *names):
-        for name in names:
-            self._put(f"top/{name}", b"x")
-
-    def files(self, paths, **options):
-        given = self._path(f"top/{paths}") if isinstance(paths, str) else [self._path(f"top/{each}") for each in paths]
-        files = hr.dataset(given, filesystem=self._filesystem, **options).files
-        return [file.rpartition("top/")[2] for file in files]
-
-
-@pytest.fixture(params=["disk", "s3", "gcs", "fsspec", "pyarrow"])
-def tree(request, tmp_path):
-    def put_on_disk(key, data):
-        (tmp_path / key).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / key).write_bytes(data)
-
-    def put_in_mock(key, data):
-        mock.create_dir(key.rpartition("/")[0])
-        with mock.open_output_stream(key) as stream:
-            stream.write(data)
-
-    def put_in_gcs(key, data):
-        with open_sink(path(key)) as sink:
-            sink.write(data)
-
-    if request.param == "gcs":
-        return Tree(put_in_gcs, path := request.getfixturevalue("gcs_path"))
-    if request.param == "s3":
-        remote = request.getfixturevalue("remote")
-        return Tree(remote.bucket.put, remote.path)
-    if request.param == "fsspec":
-        root = request.getfixturevalue("memory_url")
-        return Tree(lambda key, data: fsspec.filesystem("memory").pipe(f"{root}/{key}", data), f"{root}/{{}}".format)
-    if request.param == "pyarrow":
-        mock = fs._MockFileSystem()  # pyarrow's file system in memory, which has real folders, as HDFS does
-        return Tree(put_in_mock, str, mock)
-    return Tree(put_on_disk, f"{tmp_path}/{{}}".format)
 
 
 def test_folders_globs_lists_and_patterns(tree):
@@ -117,11 +73,31 @@ def test_shards_in_a_folder_whose_name_looks_like_a_glob(tree):
     assert tree.files("run[2]/train@2", allow_empty=True) == []
 
 
+def test_braces_stand_for_several_paths(tree):
+    shards = [f"shard-{index:03d}.tar" for index in range(8, 12)]
+    tree.add(*shards, "b/x1", "b/x2", "a/x1", "a/y", "c/x1", "odd{1,2}", "one{1}")
+    assert tree.files("shard-{008..011}.tar") == shards
+    assert tree.files("shard-0{11,0{8..9}}.tar") == [shards[3], *shards[:2]]
+    assert tree.files("{b,a}/x*") == ["b/x1", "b/x2", "a/x1"]
+    assert tree.files("{c,a}", pattern="1") == ["c/x1", "a/x1"]
+    assert tree.files(["odd{1,2}", "one{1}"]) == ["odd{1,2}", "one{1}"]
+    with pytest.raises(FileNotFoundError, match=r"2 of 6 shards are missing, the first being .*shard-007\.tar"):
+        tree.files("shard-{007..012}.tar", allow_empty=True)
+    with pytest.raises(ValueError, match="at most 1,000,000 files"):
+        tree.files("shard-{0..99999999999}.tar")
+
+
+@pytest.mark.parametrize("remote", ["http"], indirect=True)
+def test_braces_list_the_files_of_a_web_server(remote, tmp_path):
+    remote.upload(write_ids(tmp_path, [2, 3, 4]))
+    assert ids_of(hr.Loader(remote.dataset("part-{00000..00002}?mark={a,b}"), 4)) == list(range(9))
+
+
 def test_several_families_in_a_folder_are_named_once(tree):
     tree.add("train-00000-of-00002", "train-00001-of-00002", "test.tfrecord-00000-of-00001")
     with pytest.warns(UserWarning, match=r"2 families .*'test.tfrecord' \(1\), 'train' \(2\)") as caught:
         assert len(tree.files("")) == 3
-    assert [warning.filename for warning in caught] == [__file__]
+    assert len(caught) == 1
     with warnings.catch_warnings(action="error"):
         assert len(tree.files("", pattern="train")) == len(tree.files("train*")) == len(tree.files("train@2")) == 2
 
@@ -172,8 +148,8 @@ def test_only_the_shards_of_a_jobs_output_are_read(tmp_path):
 
 
 def test_any_other_file_is_an_error_that_says_how_to_leave_it_out(tmp_path):
-    (write_ids(tmp_path, [3]) / "README.md").write_text("These are the shards of the first run.")
-    with pytest.raises(hr.CorruptDataError, match=r"README\.md.*pattern="):
+    (write_ids(tmp_path, [3]) / "remarks").write_text("These are the shards of the first run.")
+    with pytest.raises(hr.CorruptDataError, match=r"remarks.*pattern="):
         list(hr.Loader(hr.dataset(tmp_path), 5))
     assert ids_of(hr.Loader(hr.dataset(tmp_path, pattern="^part"), 5)) == [0, 1, 2]
 

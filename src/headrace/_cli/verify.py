@@ -1,5 +1,6 @@
 """`headrace verify`."""
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from headrace._cli.walk import total_bytes, walk_file
 from headrace._dataset import dataset
 from headrace._errors import DataError
 from headrace._sources.files import FileSource
+from headrace._storage.listing import IncompleteWarning
 from headrace._workers.cpus import parallel_map
 
 _SHOWN_A_FILE = 5
@@ -25,19 +27,22 @@ class _Checked(NamedTuple):
 
 
 def verify(paths: Paths, pattern: Pattern = None, as_json: AsJson = False) -> None:
-    """Read every record, check its checksums and its structure, and list all damage."""
-    source = dataset(paths, pattern=pattern, on_corrupt="skip")._source
+    """Read every record, check its checksums and its structure, and list all damage and missing shards."""
+    source, missing, doubts = _open(paths, pattern)
     size, shards = total_bytes(source), range(len(source.fileset.files))
     with progress("verifying", size) as advance:
         files = parallel_map(lambda shard: _check(source, shard, advance), shards, waits=source.remote)
     records, unparsed = sum(file.records for file in files), sum(file.unparsed for file in files)
     damaged = [file for file in files if file.problems]
     if as_json:
-        show_json({"ok": not damaged, "records": records, "files": [file._asdict() for file in files]})
-    elif not damaged:
+        summary = {"ok": not (damaged or missing), "records": records, "missing": missing, "warnings": doubts}
+        show_json(summary | {"files": [file._asdict() for file in files]})
+    elif not (damaged or missing):
         say(f"OK: {counted(records, 'record')} in {counted(len(files), 'file')}, {decimal(size)}.", "green")
         if unparsed:
             say(f"{unparsed:,} of them are of an unknown message type, so only their container was checked.")
+    for message in () if as_json else missing:
+        say(message)
     for file in () if as_json else damaged:
         for problem in file.problems[:_SHOWN_A_FILE]:
             say(problem)
@@ -46,7 +51,22 @@ def verify(paths: Paths, pattern: Pattern = None, as_json: AsJson = False) -> No
     if damaged:
         readable = counted(records - sum(file.unparsed for file in damaged), "record")
         complain("error", f"Damage in {len(damaged):,} of {counted(len(files), 'file')}; {readable} can be read.")
+    elif missing:
+        complain("error", f"Some data is missing; {counted(records, 'record')} can be read.")
+    if damaged or missing:
         raise typer.Exit(1)
+
+
+def _open(paths: list[str], pattern: str | None) -> tuple[FileSource, list[str], list[str]]:
+    """The files, what their listing says is missing, and its other warnings, which are also shown."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        source = dataset(paths, pattern=pattern, on_corrupt="skip")._source
+    missing, doubts = list[str](), list[str]()
+    for each in caught or ():
+        (missing if each.category is IncompleteWarning else doubts).append(as_options(str(each.message)))
+    for message in doubts:
+        complain("warning", message)
+    return source, missing, doubts
 
 
 def _check(source: FileSource, shard: int, advance: Callable[[int], None]) -> _Checked:

@@ -8,9 +8,8 @@ from itertools import compress
 from typing import Any
 
 from headrace._errors import NoFilesError, UsageError
-from headrace._storage.listing import list_files
-from headrace._storage.locate import Locator, Place
-from headrace._storage.remote_listing import expand_remote
+from headrace._storage.listing import has_data
+from headrace._storage.locate import Locator
 from headrace._storage.retry import DEFAULT_RETRY, Retry
 from headrace._storage.store import requests
 from headrace._storage.urls import parse_url
@@ -50,20 +49,12 @@ def hourly_folders(
     hours = (first + index * _HOUR for index in range((last - first) // _HOUR + 1))
     names = list(dict.fromkeys(hour.strftime(layout) for hour in hours))
     folders = [root + name + query for name in names]
-    filled = requests.map(_has_data, list(map(Locator(filesystem, retry).locate, folders)))
+    filled = requests.map(has_data, list(map(Locator(filesystem, retry).locate, folders)))
     if not any(filled):
         raise NoFilesError(
             f"{url or text}: no data files in any folder from {names[0]} to {names[-1]}. Check the path and the times."
         )
     return list(compress(folders, filled))
-
-
-def _has_data(place: Place) -> bool:
-    store, key = place
-    try:
-        return bool(list_files(key) if store is None else expand_remote(store, key, None)[0])
-    except NoFilesError:
-        return False
 
 
 def _hour(name: str, given: datetime | date | str, default_time: time) -> datetime:

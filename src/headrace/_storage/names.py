@@ -2,15 +2,11 @@
 
 import os
 import re
-import warnings
-from collections import Counter
 from fnmatch import fnmatchcase
 
 from headrace._errors import NoFilesError, UsageError
 
-_SIDE_SUFFIXES = (".crc", ".json", ".pbtxt", ".schema", ".avsc", ".idx", ".index", ".tfindex", "_$folder$")
 _SHARD_SPEC = re.compile(r"(?P<stem>.*)@(?P<count>\d+)(?P<suffix>\.[^/@]*)?")
-_SHARD_NAME = re.compile(r"(?P<stem>.*?)[-_.]?\d+-of-(?P<count>\d+).*")
 _MOST_SHARDS = 1_000_000
 
 
@@ -22,18 +18,6 @@ def absolute(path: str) -> str:
         plain, real = (resolve(os.sep.join(parts[:after])) for resolve in (os.path.abspath, os.path.realpath))
         parts[:after] = [(plain if os.path.realpath(plain) == real else real).rstrip(os.sep), os.curdir]
     return os.path.abspath(os.sep.join(parts))
-
-
-def is_side_file(relative: str) -> bool:
-    """Whether a path below a folder is a marker, an index or a schema, or is hidden."""
-    *folders, name = relative.split("/")
-    # A Hive partition folder may be named after a column that starts with an underscore.
-    hidden = any(part.startswith((".", "_")) and "=" not in part for part in folders)
-    return hidden or name.startswith((".", "_")) or name.lower().endswith(_SIDE_SUFFIXES)
-
-
-def is_wanted(relative: str, matcher: re.Pattern[str] | None) -> bool:
-    return not is_side_file(relative) and (matcher is None or matcher.search(relative) is not None)
 
 
 def matches_glob(names: list[str], parts: list[str]) -> bool:
@@ -63,24 +47,17 @@ def _shard_path(spec: re.Match[str], index: int) -> str:
     return f"{spec['stem']}-{index:05d}-of-{int(spec['count']):05d}{spec['suffix'] or ''}"
 
 
+def brace_paths(path: str) -> list[str]:
+    """The paths that `shard-{000..123}.tar` or `{train,test}/*` stands for, as in a shell."""
+    if "{" not in path:
+        return [path]
+    import bracex
+
+    try:
+        return bracex.expand(path, keep_escapes=True, limit=_MOST_SHARDS) or [path]
+    except bracex.ExpansionLimitException:
+        raise UsageError(f"A path with braces stands for at most {_MOST_SHARDS:,} files.") from None
+
+
 def missing_shards(given: str, absent: list[str], count: int) -> NoFilesError:
     return NoFilesError(f"{given}: {len(absent)} of {count} shards are missing, the first being {absent[0]}.")
-
-
-def warn_of_families(folder: str, names: list[str]) -> None:
-    """Warns if one folder holds shards of several sets, such as train and test, or an earlier run's and a later's."""
-    places = (name.rpartition("/") for name in names)
-    found = ((parent, _SHARD_NAME.fullmatch(name)) for parent, _, name in places)
-    sets = Counter((parent, shard["stem"], int(shard["count"])) for parent, shard in found if shard)
-    # Counts may well differ from one day's folder to the next, but not side by side.
-    side_by_side = Counter((parent, stem) for parent, stem, _ in sets)
-    families: Counter[str] = Counter()
-    for (parent, stem, count), files in sets.items():
-        families[f"{stem}@{count}" if side_by_side[parent, stem] > 1 else stem] += files
-    if len(families) > 1:
-        listed = ", ".join(f"{stem!r} ({count})" for stem, count in list(families.items())[:8])
-        warnings.warn(
-            f"{folder} holds {len(families)} families of shards, and all will be read together: {listed}. "
-            "Choose one with pattern= or a glob.",
-            stacklevel=4,
-        )
