@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "transforms":
+            return import_module("headrace.transforms")
         if name not in _LATE:
             raise AttributeError(f"module 'headrace' has no attribute {name!r}")
         return globals().setdefault(name, getattr(import_module(f"headrace.{_LATE[name]}"), name))

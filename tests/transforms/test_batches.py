@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from support.columns import lists
 from support.images import flat
+from support.scripts import evaluate
 from support.wire import write_records
 
 import headrace as hr
@@ -135,3 +136,8 @@ def test_lookup_takes_the_rows_of_an_array(tmp_path):
 def test_a_flat_array_of_integers_or_strings_is_a_vocabulary():
     assert transforms.lookup("x", np.array([30, 10, 20]))(tokens([10, 30]))["x"].tolist() == [[1, 0]]
     assert transforms.lookup("x", np.array(["b", "a"]))(strings(b"a"))["x"].tolist() == [1]
+
+
+def test_transforms_need_no_import_of_their_own():
+    code = "import headrace as hr; print(json.dumps(['headrace.transforms' in sys.modules, hr.transforms.__name__]))"
+    assert evaluate(code) == [False, "headrace.transforms"]
