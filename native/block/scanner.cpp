@@ -194,6 +194,7 @@ void BlockScanner::scan(int64_t start, int64_t stop, Records& records, std::vect
     }
   }
 
+  if (found.size()) buffer_.trim(filled_);  // a short stream fills little of it
   const uint8_t* const data = buffer_.data();
   for (size_t i = 0; i < found.size(); ++i) {
     records.add({data + (found[i].data - base_), data + (found[i].end - base_)}, options_.shard, found[i].position);

@@ -27,6 +27,10 @@ class Block {
   size_t capacity() const { return size_ ? size_ - kPadding : 0; }
   // Moves to a block of at least `capacity` bytes, keeping the first `kept`.
   void grow(size_t capacity, size_t kept);
+  // Moves to a smaller block if the first `kept` bytes, which it keeps, are only a small part of this one.
+  void trim(size_t kept) {
+    if (capacity() > 2 * kept + 256) grow(kept, kept);
+  }
 
  private:
   uint8_t* data_ = nullptr;

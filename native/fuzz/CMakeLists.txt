@@ -1,4 +1,4 @@
-# The kernels under AddressSanitizer and UndefinedBehaviorSanitizer, with their tests and fuzz targets. See run.sh.
+# The kernels under sanitizers, with their tests and fuzz targets. See run.sh.
 cmake_minimum_required(VERSION 3.18)
 project(headrace_checks LANGUAGES CXX)
 
@@ -7,12 +7,17 @@ set(HEADRACE_SANITIZERS address,undefined CACHE STRING "What to pass to -fsaniti
 
 set(CMAKE_CXX_STANDARD 17)
 set(HEADRACE_PYTHON OFF CACHE BOOL "" FORCE)
-add_compile_definitions(HEADRACE_SANITIZE)
+if(HEADRACE_SANITIZERS MATCHES address)  # ThreadSanitizer is to see the real pool of memory
+  add_compile_definitions(HEADRACE_SANITIZE)
+endif()
 add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=${HEADRACE_SANITIZERS} -fno-sanitize-recover=all)
 add_link_options(-fsanitize=${HEADRACE_SANITIZERS})
 add_subdirectory(../.. kernels)
 
 file(GLOB test_sources CONFIGURE_DEPENDS ../tests/*.cpp)
+list(FILTER test_sources EXCLUDE REGEX threads_test)
+add_executable(threads_test EXCLUDE_FROM_ALL ../tests/threads_test.cpp)
+target_link_libraries(threads_test PRIVATE kernels)
 add_executable(native_tests ${test_sources})
 target_link_libraries(native_tests PRIVATE kernels)
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the native tests and then the fuzz targets, under the sanitizers. Needs clang with libFuzzer, and CMake.
+# Runs the native tests under ASan, UBSan and TSan, and then the fuzz targets. Needs clang with libFuzzer, and CMake.
 #
 #   run.sh short [TARGET...]           a fixed number of inputs from a fixed seed
 #   run.sh long SECONDS [TARGET...]    so long for each target, going on from the inputs that earlier runs kept
@@ -32,6 +32,13 @@ export UBSAN_OPTIONS=print_stacktrace=1
 
 $build/native_tests
 HEADRACE_PORTABLE=1 $build/native_tests
+
+cmake -S native/fuzz -B $build/threads -DCMAKE_CXX_COMPILER=clang++ -DHEADRACE_SANITIZERS=thread -DHEADRACE_FUZZ=OFF >/dev/null
+cmake --build $build/threads --target threads_test --parallel "$(getconf _NPROCESSORS_ONLN)" >/dev/null
+# ThreadSanitizer cannot start where the kernel spreads addresses over more bits than it expects.
+fixed_addresses=()
+if setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
+TSAN_OPTIONS=halt_on_error=1 ${fixed_addresses[@]+"${fixed_addresses[@]}"} $build/threads/threads_test
 
 failed=0
 for target in "${targets[@]}"; do

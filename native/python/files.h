@@ -21,7 +21,12 @@ class PythonSource final : public ByteSource {
     return released->with_gil([&] {
       const nb::object buffer =
           nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(to), static_cast<Py_ssize_t>(size), PyBUF_WRITE));
-      return std::min(nb::cast<size_t>(in_order_ ? fill_(buffer) : fill_(offset, buffer)), size);
+      const nb::object count = nb::steal(call_or_park([&] {
+        return in_order_ ? PyObject_CallOneArg(fill_.ptr(), buffer.ptr())
+                         : PyObject_CallFunction(fill_.ptr(), "LO", static_cast<long long>(offset), buffer.ptr());
+      }));
+      if (!count.is_valid()) throw nb::python_error();
+      return std::min(nb::cast<size_t>(count), size);
     });
   }
 

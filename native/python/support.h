@@ -28,17 +28,24 @@ struct Bindings {
   }
 };
 
-// A thread that takes the GIL while the interpreter exits is unwound by pthread_exit, which aborts the process at
-// the first noexcept frame. Parking the thread is what Python 3.14 does itself.
-inline void retake_gil(PyThreadState* state) {
+// Runs `call`, a call of Python's C API. Python ends a thread that wants the GIL while the interpreter exits, with
+// pthread_exit. That would unwind our frames, whose destructors would then release or use a GIL that they do not hold.
+// So the thread is parked here instead, as Python 3.14 does itself.
+template <class Call>
+auto call_or_park(Call call) {
   struct Park {
     bool armed = true;
     ~Park() {
       while (armed) pause();
     }
   } park;
-  PyEval_RestoreThread(state);
+  const auto result = call();
   park.armed = false;
+  return result;
+}
+
+inline void retake_gil(PyThreadState* state) {
+  call_or_park([state] { return PyEval_RestoreThread(state), true; });
 }
 
 // Releases the GIL while it lives.
@@ -48,6 +55,7 @@ class WithoutGil {
   WithoutGil(const WithoutGil&) = delete;
   ~WithoutGil() { retake_gil(state_); }
 
+  // `function` must run any Python code through `call_or_park`.
   template <class Function>
   auto with_gil(Function function) {
     retake_gil(state_);

@@ -162,6 +162,7 @@ void Scanner::hand_over(Records& records, std::vector<Damage>& damage) {
   damage_.clear();
 
   const size_t count = found_.size();
+  if (count) buffer_.trim(filled_);  // a short stream fills little of it
   const uint8_t* const data = buffer_.data();
   const uint8_t** const starts = records.starts.room(count);
   int64_t total = records.offsets.back();

@@ -49,7 +49,8 @@ class Input:
         size = size if self._stream else self._file.available(self.position, size)
         buffer = _native.allocate(len(after) + size).data
         buffer[: len(after)] = after
-        return buffer[: len(after) + self.readinto(buffer[len(after) :])]
+        data = buffer[: len(after) + self.readinto(buffer[len(after) :])]
+        return data if 2 * len(data) >= len(buffer) else memoryview(bytearray(data))  # which does not pin the rest
 
     def seek(self, position: int) -> None:
         """Moves there, or to the end if that comes first. In a compressed file it can only move forward."""

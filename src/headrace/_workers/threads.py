@@ -89,12 +89,18 @@ class Scope:
 
 
 _scopes: weakref.WeakSet[Scope] = weakref.WeakSet()
+_unscoped: "set[Task[Any]]" = set()  # the running tasks that no scope has
+os.register_at_fork(after_in_child=_unscoped.clear)
 
 
 @atexit.register
 def _close_all() -> None:
+    """Python ends a thread wherever it next wants the GIL, which the native code of a library may not survive."""
     for scope in list(_scopes):
         scope.close()
+    deadline = time.monotonic() + _PATIENCE
+    while (left := deadline - time.monotonic()) > 0 and (tasks := list(_unscoped)):
+        tasks[0].wait(left)
 
 
 class _Local(threading.local):
@@ -141,7 +147,7 @@ class Task(Generic[T]):
             function, arguments = self._call.pop()
         except IndexError:  # another thread got here first
             return
-        outer, running = (_local.scope, _local.cancelled), self._scope.running if self._scope else set()
+        outer, running = (_local.scope, _local.cancelled), self._scope.running if self._scope else _unscoped
         _local.scope, _local.cancelled = self._scope, self._cancelled
         running.add(self)
         try:
