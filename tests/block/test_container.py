@@ -63,10 +63,10 @@ def test_records_of_every_size(tmp_path, compression):
 def test_a_cut_anywhere_but_between_blocks_is_reported(tmp_path):
     records = [b"a", b"bb" * 70, b"", b"d"]
     content, seam = blocks(records, 2), len(block(records[:2]))
+    sound = stored(tmp_path, block([b"sound"]), "sound")
     for size in range(1, len(content)):
-        path = stored(tmp_path, content[:size], f"cut-{size}")
-        found, skipped = read_past_damage(path)
-        assert found == records[: len(found)]
+        found, skipped = read_past_damage([sound, stored(tmp_path, content[:size], f"cut-{size}")])
+        assert found == [b"sound", *records][: len(found)]
         assert skipped == (size != seam)
 
 

@@ -183,8 +183,12 @@ def test_damage_is_an_error_or_is_counted(folder, tmp_path, name, compression):
     offset, survivors, count = DAMAGED[name]
     path = stored(tmp_path, compress((folder / "damaged" / name).read_bytes(), compression), name)
     places = {crc: row for row, crc in enumerate(expected_of(folder, "damaged")["intact_record_crc32"])} | {0: "empty"}
-    records, skipped = read_past_damage(path)
-    assert ([places[zlib.crc32(each)] for each in records], skipped) == (survivors, count)
+    if survivors or not count:
+        records, skipped = read_past_damage(path)
+        assert ([places[zlib.crc32(each)] for each in records], skipped) == (survivors, count)
+    else:
+        with pytest.raises(hr.CorruptDataError, match="nothing is left"):
+            read_past_damage(path)
     if offset is None:
         assert list(hr.dataset(path, format="block").records()) == records
         return

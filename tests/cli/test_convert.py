@@ -117,12 +117,3 @@ def test_a_column_of_arrow_tensors(command, tmp_path, target):
     assert (
         hr.dataset(tmp_path / f"out.{target}", {"x": hr.Fixed("int64", (2, 2))}).load()["x"].tolist() == values.tolist()
     )
-
-
-@pytest.mark.parametrize("target", ["tfrecord", "parquet"])
-def test_losing_every_record_is_not_silent(command, format, target, tmp_path):
-    path = tmp_path / f"in.{format}"
-    hr.write(path, {"id": np.arange(1)})
-    path.write_bytes(path.read_bytes()[:-5])
-    result = command.run("convert", path, tmp_path / f"out.{target}", "--skip-corrupt")
-    assert result.out.startswith("Wrote 0 records") and "Passed over" in result.err

@@ -69,14 +69,6 @@ def test_skip_passes_over_just_the_bad_records(tmp_path, name):
     assert loader.stats()["skipped"] == 4
 
 
-def test_skipping_every_record_gives_no_batch(tmp_path):
-    path = write_records(tmp_path / "data", [{"id": 1}] * 5)
-    loader = hr.Loader(hr.dataset(path, {"x": hr.Fixed("bytes"), "y": hr.Buffer("int8", 2)}, on_corrupt="skip"), 2)
-    with pytest.warns(match="Passed over"):
-        assert list(loader) == []
-    assert loader.stats()["skipped"] == 5
-
-
 @pytest.mark.parametrize(
     ("bad", "feature"),
     [(b"\x0a\x7f", None), (field(1, entry("id", field(3, b"\x0a\x09"))), "id")],

@@ -26,13 +26,17 @@ def flipped(data, at, bit):
 def read(path, content, **options):
     """The records that arrive, how many were skipped, and the error that ends the reading, if any."""
     path.write_bytes(content)
-    records, loader = [], hr.Loader(hr.dataset(path, hr.Raw(), **options), 1, threads=1)
+    paths = [path]
+    if options.get("on_corrupt") == "skip":  # which is an error if it leaves nothing
+        paths.append(path.with_name("sound"))
+        paths[1].write_bytes(frame(b"sound"))
+    records, loader = [], hr.Loader(hr.dataset(paths, hr.Raw(), **options), 1, threads=1)
     try:
         records.extend(batch["record"][0] for batch in loader)
     except hr.CorruptDataError as error:
         assert error.path == str(path) and str(error).startswith(str(path))
         return records, loader.stats()["skipped"], error
-    return records, loader.stats()["skipped"], None
+    return records[: len(records) + 1 - len(paths)], loader.stats()["skipped"], None
 
 
 def record_at(position):

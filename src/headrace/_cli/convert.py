@@ -14,7 +14,6 @@ from headrace._dataset import Dataset, dataset
 from headrace._errors import SchemaError, UsageError
 from headrace._features.specs import Raw
 from headrace._runtime.scan import scan
-from headrace._workers.cpus import parallel_map
 from headrace._writing.example import RoundingWarning
 from headrace._writing.names import choose_target
 from headrace._writing.writer import Writer
@@ -74,9 +73,7 @@ def convert(
 
 def _format_of(data: Dataset) -> str:
     source = data._source
-    filled = filled_shards(source)
-    parallel_map(source.format_of, filled, waits=source.remote)
-    formats = sorted({source.fileset.encodings[shard].format for shard in filled})
+    formats = sorted({source.fileset.encodings[shard].format for shard in source.recognised(filled_shards(source))})
     if len(formats) > 1:
         raise UsageError(f"The files are {' and '.join(formats)}. Convert one format at a time, with --pattern.")
     return formats[0] if formats else "tfrecord"

@@ -6,7 +6,7 @@ from typer import Option
 
 from headrace._cli.options import AsJson, Paths, Pattern, SkipCorrupt, on_corrupt
 from headrace._cli.output import progress, say, show_json, warn_of
-from headrace._cli.walk import total_bytes, walk_file
+from headrace._cli.walk import combine_walks, total_bytes, walk_file
 from headrace._dataset import Dataset, dataset
 from headrace._sources.files import FileSource
 from headrace._workers.cpus import parallel_map
@@ -37,7 +37,7 @@ def _count_past_damage(source: FileSource) -> list[int]:
     shards = range(len(source.fileset.files))
     with progress("counting", total_bytes(source)) as advance:
         walked = parallel_map(lambda shard: walk_file(source, shard, advance), shards, waits=source.remote)
-    warn_of([message for each in walked for message in each.damage])
+    warn_of(combine_walks(walked).damage)
     return [each.survey.records for each in walked]
 
 

@@ -38,12 +38,14 @@ def inspect(
         enough = _SAMPLE_BYTES // len(shards) if sampling else None
         survey, weight, damage = walk_files(source, shards, advance, ranges=True, enough=enough)
     warn_of(damage)
-    encodings = Counter(source.fileset.encodings[shard] for shard in shards)
+    encodings = Counter(source.fileset.encodings[shard][:2] for shard in shards)
     specs, problem = _infer(source, shards, survey)
     report = {
         "files": [file.path for file in files],
         "bytes": size,
-        "formats": [encoding._asdict() | {"files": count} for encoding, count in encodings.most_common()],
+        "formats": [
+            {"format": name, "compression": inside, "files": count} for (name, inside), count in encodings.most_common()
+        ],
         "records": survey.records if weight == size else round(survey.records * size / max(weight, 1)),
         "exact": weight == size,
         "records_read": survey.records,
@@ -75,7 +77,7 @@ def _describe(name: str, seen: Seen, survey: Survey, steps: bool, spec: Spec | N
 
 def _infer(source: FileSource, shards: list[int], survey: Survey) -> tuple[dict[str, Spec], str | None]:
     """The specs, or why there are none."""
-    has_schema = {source.fileset.encodings[shard].format for shard in shards} == {"parquet"}
+    has_schema = {source.format_of(shard).TABULAR for shard in source.recognised(shards)} == {True}
     try:
         return specs_from(source, shards, survey) if survey.records or has_schema else {}, None
     except SchemaError as error:

@@ -53,9 +53,8 @@ def of_records(source: FileSource, names: list[str] | None) -> Iterator[Any]:
     """It first surveys every record, since a sample could miss a rare feature."""
     shards = filled_shards(source)
     with progress("surveying", total_bytes(source)) as advance:
-        survey, _, damage = walk_files(source, shards, advance)
+        survey = walk_files(source, shards, advance).survey
     if not survey.records:
-        warn_of(damage)  # which decoding would have done
         return iter(())
     inferred = specs_from(source, shards, survey, names)
     if odd := [name for name in inferred if name.encode(errors="replace").decode() != name]:

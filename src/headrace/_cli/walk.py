@@ -8,6 +8,7 @@ from headrace._features.base import Spec
 from headrace._features.survey import Survey, combine
 from headrace._records.source import Span
 from headrace._sources.files import FileSource
+from headrace._sources.remains import nothing_left
 from headrace._workers.cpus import parallel_map
 
 
@@ -31,7 +32,7 @@ def walk_file(
     alone.fileset.encodings[0] = source.fileset.encodings[shard]
     damage: dict[str, None] = {}  # Parquet repeats a message for each row that is lost
     for start, stop, _, _ in alone.extents([0])[0]:
-        for chunk in alone.read([Span(0, start, stop)], None, 0):
+        for chunk in alone.read_whatever_is_left([Span(0, start, stop)], None, 0):
             if len(chunk.records):
                 survey = combine([survey, _placed(alone.format_of(0).survey(chunk.records, ranges=ranges), shard)])
             damage |= dict.fromkeys(chunk.damage)
@@ -60,8 +61,15 @@ def walk_files(
     each = parallel_map(
         lambda shard: walk_file(source, shard, advance, ranges=ranges, enough=enough), shards, waits=source.remote
     )
+    return combine_walks(each)
+
+
+def combine_walks(each: Sequence[Walked]) -> Walked:
+    survey = combine(walked.survey for walked in each)
     damage = [message for walked in each for message in walked.damage]
-    return Walked(combine(walked.survey for walked in each), sum(walked.weight for walked in each), damage)
+    if damage and not survey.records:
+        raise nothing_left(damage[0])
+    return Walked(survey, sum(walked.weight for walked in each), damage)
 
 
 def specs_from(
@@ -69,6 +77,7 @@ def specs_from(
 ) -> dict[str, Spec]:
     """Infers from the files that were walked and their survey, where a dataset would take a small sample."""
     whole = source.with_features(names, as_stored=as_stored)
+    shards = source.recognised(shards) or shards
     whole.fileset.sampled = lambda: shards
     specs = whole.format_of(shards[0]).resolve(names, lambda: survey)
     assert isinstance(specs, dict)

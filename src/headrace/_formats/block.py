@@ -63,6 +63,8 @@ class _Index:
 
 
 class Block(Container):
+    TITLE = "block"
+
     """The kernel reads the ranges of plain files itself, so `scan` sees only compressed ones."""
 
     def __init__(self, fileset: FileSet) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from headrace._errors import CorruptDataError
 from headrace._features.base import DrawKeys
 from headrace._features.infer import Features, Wanted
 from headrace._features.survey import Survey
+from headrace._formats.partitions import Partitions
 from headrace._records.source import Chunk, Extent, RecordSet, Span
 from headrace._storage.files import File
 from headrace._types import Columns, Ints, Json
@@ -19,6 +21,8 @@ from headrace._types import Columns, Ints, Json
 class Encoding(NamedTuple):
     format: str
     compression: str
+    what: str = ""  # of a file that cannot be read: what it is instead, and what to do
+    guessed: bool = False  # the file showed no sign of its format, as when it is empty or damaged
 
 
 @dataclass
@@ -33,6 +37,10 @@ class FileSet:
     features: Callable[[], Features] = dict  # resolves them. `extents`, `sample` and `survey` must not call it.
     sampled: Callable[[], list[int]] = list  # the files that features are inferred from, with their encodings filled
 
+    @cached_property
+    def partitions(self) -> Partitions:
+        return Partitions(self.files, self.given)
+
 
 class Decoder(Protocol):
     def decode(
@@ -45,6 +53,10 @@ class Decoder(Protocol):
 
 class Format(ABC):
     """Reads the files of one format in one dataset."""
+
+    TITLE: ClassVar[str]  # for messages
+    STREAMS: ClassVar[bool] = True  # it can be read inside a compression
+    TABULAR: ClassVar[bool] = False  # it is decoded through Arrow: it has types of its own, and adds partition columns
 
     def __init__(self, fileset: FileSet) -> None:
         self.fileset = fileset

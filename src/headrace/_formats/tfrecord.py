@@ -38,7 +38,7 @@ _UNRECOGNISED = (
 
 
 class TFRecord(GuessingContainer):
-    RECORDS = "TFRecords"
+    TITLE, RECORDS = "TFRecord", "TFRecords"
 
     def __init__(self, fileset: FileSet) -> None:
         super().__init__(fileset)

@@ -26,6 +26,14 @@ def record_keys(chunks: Sequence[RecordSet], refs: Ints, key: int) -> Keys:
     return _native.derive_each(key, shards, positions)
 
 
+def shards_of(chunks: Sequence[RecordSet], refs: Ints) -> Ints:
+    shards, indices = np.empty_like(refs), refs >> 32
+    for index in np.unique(indices).tolist():
+        mine = indices == index
+        shards[mine] = chunks[index].shards[refs[mine] & ROW_MASK]
+    return shards
+
+
 def decode_by_owner(
     owners: list[Owner],
     chunks: list[Any],

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -14,9 +14,12 @@ from headrace._features.finish import finisher_for
 from headrace._features.infer import Features, Wanted
 from headrace._features.survey import Survey, combine
 from headrace._formats.detect import FORMATS, detect
-from headrace._formats.format import Decoder, FileSet, Format
+from headrace._formats.folder_columns import decoder_with_folders, resolve_with_folders
+from headrace._formats.format import Decoder, Encoding, FileSet, Format
+from headrace._formats.stray import STRAY, Stray
 from headrace._records.refs import ROW_MASK, decode_by_owner, record_keys
-from headrace._records.source import Chunk, Decoded, Extent, Profile, RecordSet, ShardTable, Span
+from headrace._records.source import UNIT_BYTES, Chunk, Decoded, Extent, Profile, RecordSet, ShardTable, Span
+from headrace._sources.remains import Remains
 from headrace._storage.files import File
 from headrace._types import Columns, Ints, Json
 from headrace._workers.cpus import parallel_map, probe_all
@@ -49,6 +52,7 @@ class FileSource:
         self._lock = threading.RLock()
         self._formats: dict[str, Format] = {}
         self._known: dict[Any, Any] = {}
+        self._remains = Remains(self._every_chunk, self._decodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments, {"_known": {k: v for k, v in self._known.items() if k == "features"}}
@@ -81,11 +85,23 @@ class FileSource:
 
     def format_of(self, shard: int) -> Format:
         if shard not in self.fileset.encodings:
-            self.fileset.encodings[shard] = detect(self.fileset.files[shard], self._format, self._compression)
+            self.fileset.encodings[shard] = self._detect(shard)
         return self._format_named(self.fileset.encodings[shard].format)
 
+    def _detect(self, shard: int) -> Encoding:
+        """Naming both the format and the compression spares a request for each file that is not sampled."""
+        if self._format and self._compression and shard not in self._profiled:
+            return Encoding(self._format, self._compression)
+        return detect(self.fileset.files[shard], self._format, self._compression)
+
+    def recognised(self, shards: Sequence[int]) -> list[int]:
+        """Those that show their format. The others say nothing of the dataset's features."""
+        self._map(self.format_of, shards)
+        encodings = self.fileset.encodings
+        return [shard for shard in shards if encodings[shard].format != STRAY and not encodings[shard].guessed]
+
     def _format_named(self, name: str) -> Format:
-        return self._formats.get(name) or self._formats.setdefault(name, FORMATS[name](self.fileset))
+        return self._formats.get(name) or self._formats.setdefault(name, FORMATS.get(name, Stray)(self.fileset))
 
     def shards(self) -> ShardTable:
         def table() -> ShardTable:
@@ -102,29 +118,32 @@ class FileSource:
         count = min(count, len(filled))
         return [int(filled[index * (len(filled) - 1) // max(count - 1, 1)]) for index in range(count)]
 
+    @cached_property
+    def _profiled(self) -> list[int]:
+        return self._spread(_PROFILE_FILES)
+
     def _sampled(self) -> list[int]:
-        shards = self._spread(_SURVEY_FILES)
-        self._map(self.format_of, shards)
-        return shards
+        return self.recognised(self._spread(_SURVEY_FILES))
 
     def _first_format(self) -> Format:
         if self.remote and not self._formats:  # all that are about to be sampled, in one round of requests
             surveyed = self._spread(_SURVEY_FILES) if self._inferred else []
-            self.extents(sorted({*self._spread(_PROFILE_FILES), *surveyed}))
-        first = self._spread(1)
+            self.extents(sorted({*self._profiled, *surveyed}))
+        first = self.recognised(self._profiled[:1]) or self._sampled()
         return self.format_of(first[0]) if first else self._format_named(self._format or "tfrecord")
 
     def _samples(self) -> list[tuple[int, RecordSet]]:
         def sample(shard: int) -> tuple[int, RecordSet]:
             return shard, self.format_of(shard).sample(shard, _PROFILE_BYTES)
 
-        return self._once("samples", lambda: self._map(sample, self._spread(_PROFILE_FILES)))
+        return self._once("samples", lambda: self._map(sample, self._profiled))
 
     def profile(self) -> Profile:
         def measure() -> Profile:
             by_format: dict[Format, list[RecordSet]] = {}
             for shard, records in self._samples():
-                by_format.setdefault(self.format_of(shard), []).append(records)
+                stray = isinstance(format := self.format_of(shard), Stray)
+                by_format.setdefault(self._format_named("tfrecord") if stray else format, []).append(records)
             weighed = [format.weigh(sample) for format, sample in by_format.items()]
             extents = self.extents([shard for shard, _ in self._samples()])
             open_bytes = max((format.open_bytes(sample) for format, sample in by_format.items()), default=0)
@@ -142,11 +161,25 @@ class FileSource:
         return self._map(lambda shard: self.format_of(shard).extents(shard), shards)
 
     def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
+        chunks = self.read_whatever_is_left(spans, mark, grain)
+        return (
+            self._remains.watch(chunks, [self.fileset.files[span.shard].path for span in spans])
+            if self.skips
+            else chunks
+        )
+
+    def read_whatever_is_left(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
+        """As `read`, but it is no error if all records are passed over."""
         self.profile()
         groups = [(format, list(alike)) for format, alike in groupby(spans, lambda span: self.format_of(span.shard))]
         if len(groups) == 1:
             return groups[0][0].read(spans, mark, grain)
         return (chunk._replace(mark=None) for format, alike in groups for chunk in format.read(alike, None, grain))
+
+    def _every_chunk(self) -> Iterator[Chunk]:
+        for shard in np.flatnonzero(self.shards().weights).tolist():
+            for start, stop, _, _ in self.extents([shard])[0]:
+                yield from self.read_whatever_is_left([Span(shard, start, stop)], None, 0)
 
     def survey(self) -> Survey:
         """Of the first records of files from all over the list."""
@@ -170,10 +203,17 @@ class FileSource:
         return self._once("survey", run)
 
     def features(self) -> Features:
-        return self._once("features", lambda: self._first_format().resolve(self._wanted, self.survey))
+        def resolve() -> Features:
+            format = self._first_format()
+            if isinstance(self._wanted, list) and not format.TABULAR:
+                return resolve_with_folders(format, self._wanted, self.survey)
+            return format.resolve(self._wanted, self.survey)
+
+        return self._once("features", resolve)
 
     def _decoder(self, format: Format) -> Decoder:
-        return self._once(format, lambda: format.decoder(self.features(), watch=self._wanted is None))
+        make = format.decoder if format.TABULAR else partial(decoder_with_folders, format)
+        return self._once(format, lambda: make(self.features(), watch=self._wanted is None))
 
     def row_bytes(self) -> float:
         self.features()
@@ -186,7 +226,18 @@ class FileSource:
         return finisher_for(self.features())
 
     def decode(self, chunks: list[Any], refs: Ints, key: int) -> Decoded:
-        kept, notes = None, []
+        decoded, errors = self._decode_what_fits(chunks, refs, key)
+        self._remains.note_decoded(len(refs if decoded.kept is None else decoded.kept), errors[0] if errors else None)
+        return decoded
+
+    def _decodes(self, records: RecordSet) -> bool:
+        """Whether any of them fits the features."""
+        step = max(int(UNIT_BYTES // max(self.row_bytes(), 1)), 1)
+        units = (np.arange(start, min(start + step, len(records))) for start in range(0, len(records), step))
+        return any((kept := self._decode_what_fits([records], unit, 0)[0].kept) is None or len(kept) for unit in units)
+
+    def _decode_what_fits(self, chunks: list[Any], refs: Ints, key: int) -> tuple[Decoded, list[DataError]]:
+        kept, errors = None, []
         while True:
             live = refs if kept is None else refs[kept]
             try:
@@ -195,10 +246,11 @@ class FileSource:
                 error = self._locate(bad, chunks, int(live[bad.rows[0]]))
                 if not self.skips:
                     raise error from None
-                notes.append(f"{error} Passed over.")
+                errors.append(error)
                 kept = np.delete(np.arange(len(refs)) if kept is None else kept, bad.rows)
             else:
-                return Decoded(columns, kept, notes + [_missed_warning(name) for name in missed])
+                notes = [f"{error} Passed over." for error in errors] + list(map(_missed_warning, missed))
+                return Decoded(columns, kept, notes), errors
 
     def _decode_rows(self, chunks: list[Any], refs: Ints, key: int) -> tuple[Columns, list[str]]:
         def decode(format: Format, chunks: list[Any], refs: Ints) -> tuple[Columns, list[str]]:
@@ -206,7 +258,7 @@ class FileSource:
             return self._decoder(format).decode(chunks, refs, draw_keys, all_faults=self.skips)
 
         if len(self._formats) == 1 or not chunks:
-            return decode(next(iter(self._formats.values()), None) or self._first_format(), chunks, refs)
+            return decode(next(iter(self._formats.values())) if chunks else self._first_format(), chunks, refs)
         owners = [self.format_of(int(chunk.shards[0])) for chunk in chunks]
         return decode_by_owner(owners, chunks, refs, lambda owner, chunks, refs, _: decode(owner, chunks, refs))
 

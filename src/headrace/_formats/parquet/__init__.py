@@ -25,6 +25,10 @@ _LEAST_ROW_BYTES = 32  # the loader keeps about this much for each row, however 
 
 
 class Parquet(Format):
+    TITLE = "Parquet"
+    STREAMS = False
+    TABULAR = True
+
     def __init__(self, fileset: FileSet) -> None:
         from headrace._formats.parquet.reader import Reader
 

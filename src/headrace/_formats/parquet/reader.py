@@ -16,7 +16,6 @@ from headrace._decoders.arrow.table import Table, TableMaker, native_batch
 from headrace._errors import CorruptDataError
 from headrace._formats.format import FileSet
 from headrace._formats.parquet.footer import UNREADABLE, Footer, Footers, RowGroup, chunk_range
-from headrace._formats.parquet.partitions import Partitions
 from headrace._formats.parquet.remote import RemoteRanges
 from headrace._formats.parquet.selection import Pace, Selection, select_leaves
 from headrace._records.source import Chunk
@@ -63,7 +62,7 @@ class Sample:
 class Reader:
     def __init__(self, fileset: FileSet, damaged: Callable[[int, int, str], CorruptDataError]) -> None:
         self._fileset, self._damaged = fileset, damaged
-        self.footers, self.partitions = Footers(fileset), Partitions(fileset)
+        self.footers, self.partitions = Footers(fileset), fileset.partitions
         self._found_keys: dict[str, str | None] | None = None
         self._selections: dict[bytes, Selection] = {}
         self._maker = TableMaker()

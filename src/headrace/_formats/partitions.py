@@ -2,16 +2,14 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-import pyarrow as pa
-
 from headrace._features.dtypes import is_float
-from headrace._formats.format import FileSet
+from headrace._storage.files import File
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # "007" is a code, which must not lose its zeros
@@ -27,11 +25,11 @@ def _values_in(folders: list[str]) -> dict[str, str | None]:
 
 
 class Partitions:
-    def __init__(self, fileset: FileSet) -> None:
-        self._fileset = fileset
+    def __init__(self, files: Sequence[File], given: Sequence[str]) -> None:
+        self._files, self._given = files, given
 
     def _folders_of(self, shard: int) -> list[str]:
-        return _folders(self._fileset.files[shard].path.split("/")[:-1])
+        return _folders(self._files[shard].path.split("/")[:-1])
 
     def of(self, shard: int) -> dict[str, str | None]:
         return _values_in(self._folders_of(shard))
@@ -39,24 +37,45 @@ class Partitions:
     @cached_property
     def _outside(self) -> set[str]:
         """Folders that every given path names are where the dataset lies, and not a part of it."""
-        paths = [path.partition("?")[0] if "://" in path else os.path.abspath(path) for path in self._fileset.given]
+        paths = [path.partition("?")[0] if "://" in path else os.path.abspath(path) for path in self._given]
         return set.intersection(*(set(_folders(path.split("/"))) for path in paths)) if paths else set()
+
+    @cached_property
+    def _pairs(self) -> list[tuple[str, str | None]]:
+        folders = {
+            each for shard, file in enumerate(self._files) if "=" in file.path for each in self._folders_of(shard)
+        }
+        return [pair for folder in folders for pair in _values_in([folder]).items()]
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Of the columns that any file's folders give."""
+        return {name for name, _ in self._pairs}
 
     @cached_property
     def _textual(self) -> set[str]:
         """A column holds integers only if it does in the paths of all files."""
-        folders = {folder for shard in range(len(self._fileset.files)) for folder in self._folders_of(shard)}
-        pairs = (pair for folder in folders for pair in _values_in([folder]).items())
-        return {name for name, value in pairs if value is not None and not _INTEGER.fullmatch(value)}
+        return {name for name, value in self._pairs if value is not None and not _INTEGER.fullmatch(value)}
+
+    def is_complete(self, name: str) -> bool:
+        """Whether every file has a value for the column."""
+        return all(self.of(shard).get(name) is not None for shard in range(len(self._files)))
+
+    def dtype(self, name: str) -> str:
+        return "bytes" if name in self._textual else "int64"
 
     def names_inside(self, shard: int) -> list[str]:
         return list(_values_in([folder for folder in self._folders_of(shard) if folder not in self._outside]))
 
     def _type(self, name: str) -> Any:
+        import pyarrow as pa
+
         return pa.string() if name in self._textual else pa.int64()
 
     def add_fields(self, schema: Any, shard: int, asked: Collection[str]) -> Any:
         """A column of the file itself hides a folder of the same name."""
+        import pyarrow as pa
+
         inside = self.names_inside(shard)
         for name in self.of(shard):
             if (name in inside or name in asked) and name not in schema.names:
@@ -65,6 +84,8 @@ class Partitions:
 
     def scalar(self, name: str, text: str | None, dtype: str | None) -> Any:
         """The text as the kind of value that a spec asks for. What cannot be one stays text, and is refused later."""
+        import pyarrow as pa
+
         if dtype is None:
             types = [self._type(name)]
         elif dtype.startswith("datetime"):
