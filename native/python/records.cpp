@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <optional>
+
 #include "core/gather.h"
 #include "support.h"
 
@@ -43,6 +46,14 @@ auto gather_records(nb::list chunks, nb::handle refs_object) {
   return std::pair(to_numpy(data), to_numpy(offsets));
 }
 
+void copy(nb::handle from_object, nb::handle to_object) {
+  const Borrowed from(from_object), to(to_object, true);
+  if (from.size() > to.size()) throw nb::value_error("no room");
+  std::optional<WithoutGil> released;
+  if (from.size() >= size_t{32} << 10) released.emplace();
+  std::copy_n(from.data(), from.size(), to.data());
+}
+
 void bound_copy_runs(nb::handle from_object, nb::handle to_object, size_t width, nb::handle sources_object,
                      nb::handle targets_object, nb::handle counts_object) {
   const Borrowed from(from_object), to(to_object, true);
@@ -66,6 +77,7 @@ const Bindings bindings([](nb::module_& module) {
       });
   module.def("copy_records", copy_records, "data"_a, "offsets"_a);
   module.def("gather_records", gather_records, "chunks"_a, "refs"_a);
+  module.def("copy", copy, "source"_a, "to"_a, "Copies to the start of `to`, without the GIL if it is much.");
   module.def("copy_runs", bound_copy_runs, "source"_a, "to"_a, "width"_a, "sources"_a, "targets"_a, "counts"_a);
   module.def(
       "allocate", [](size_t size) { return to_numpy<uint8_t>(Block(size), size); }, "size"_a);

@@ -5,7 +5,7 @@ import numpy as np
 from headrace._columns import Bytes, offsets_of
 from headrace._errors import UsageError
 from headrace._native import block as kernel
-from headrace._storage import lzop
+from headrace._storage.compression import lzop
 from headrace._writing.compress import Deflater
 from headrace._writing.datarecord import DataRecordEncoder
 from headrace._writing.encoder import Batch, Encoder, Output

@@ -2,7 +2,7 @@
 
 from zlib_ng import zlib_ng
 
-from headrace._storage.compression import WINDOW_BITS
+from headrace._storage.compression.deflate import WINDOW_BITS
 from headrace._writing.encoder import Output
 
 _STEP = 4 << 20
