@@ -26,14 +26,14 @@ class Sink(ABC):
     def __init__(self, path: str, draft: str) -> None:
         self.path = path  # fit for messages
         self.closed = False
-        self._draft, self._written, self._sealed = draft, 0, False
+        self.draft, self._written, self._sealed = draft, 0, False
 
     def write(self, data: Any) -> int:
         """Takes all of a contiguous buffer, which the caller may then reuse."""
         view = memoryview(data)
         if self._sealed:
             raise UsageError(f"{self.path} is already finished, so nothing more can be written to it.")
-        with self._step(), open(os.open(self._draft, os.O_WRONLY | os.O_APPEND), "wb") as draft:
+        with self._step(), open(os.open(self.draft, os.O_WRONLY | os.O_APPEND), "wb") as draft:
             draft.write(view)
         self._written += view.nbytes
         return view.nbytes
@@ -56,7 +56,7 @@ class Sink(ABC):
         """Leaves nothing behind, and any older file as it was. It does nothing after a commit or an abort."""
         self.closed = True
         with contextlib.suppress(FileNotFoundError):
-            os.unlink(self._draft)
+            os.unlink(self.draft)
 
     def __enter__(self) -> Self:
         return self
@@ -119,13 +119,13 @@ class _LocalSink(Sink):
         if os.path.exists(path) and not os.path.isfile(path):  # naming the draft would put a file in its place
             raise UsageError(f"{path} is not a regular file. Pipes and devices cannot be written to.")
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        open(self._draft, "xb").close()
+        open(self.draft, "xb").close()
 
     def _prepare(self) -> None:
-        _sync(self._draft)
+        _sync(self.draft)
 
     def _publish(self) -> None:
-        os.replace(self._draft, self.path)
+        os.replace(self.draft, self.path)
         with contextlib.suppress(OSError):  # some file systems cannot sync a folder
             _sync(os.path.dirname(self.path))
 
@@ -145,5 +145,5 @@ class _RemoteSink(Sink):
         requests.call(self._upload)
 
     def _upload(self) -> None:
-        with open(self._draft, "rb") as content:
+        with open(self.draft, "rb") as content:
             self._store.persist(self._key, self._store.upload, content, self._written)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from headrace._errors import UsageError, check_choice, check_count
+from headrace._ranks.detect import Ranks
 from headrace._storage.listing import existing
 from headrace._storage.locate import Locator
 from headrace._storage.names import absolute, shard_paths
@@ -30,6 +31,7 @@ class Target:
     stem: str
     suffix: str
     is_folder: bool  # the user named only the folder
+    all_names: list[str]  # of the whole set, which several ranks may write
 
     @property
     def paths(self) -> list[str]:
@@ -41,12 +43,12 @@ class Target:
 
     def shown(self, name: str | None = None) -> str:
         """The path of a name, or else one for all the shards, without the secrets of a URL."""
-        every = self.names[0] if len(self.names) == 1 else f"{self.stem}@{len(self.names)}{self.suffix}"
+        every = self.names[0] if len(self.names) == 1 else f"{self.stem}@{len(self.all_names)}{self.suffix}"
         return f"{parse_url(self.folder) or self.folder}{name or every}"
 
     def check_no_strays(self, filesystem: Any) -> list[str]:
         """Returns the names of the files that would be replaced. Other shards of an earlier write are an error."""
-        ours, found = set(self.names), existing(self.folder + self.query, filesystem)
+        ours, found = set(self.all_names), existing(self.folder + self.query, filesystem)
         if strays := [name for name in found if self._is_kin(name) and name not in ours]:
             more = f" and {len(strays) - 1} more" if len(strays) > 1 else ""
             raise UsageError(
@@ -73,8 +75,16 @@ def _split(name: str) -> tuple[str, str, str | None, str | None]:
 
 
 def choose_target(
-    path: Any, format: str | None, compression: str | None, shards: int, filesystem: Any, usual_format: str = "tfrecord"
+    path: Any,
+    format: str | None,
+    compression: str | None,
+    shards: int,
+    filesystem: Any,
+    usual_format: str = "tfrecord",
+    ranks: Ranks | None = None,
 ) -> Target:
+    """With `ranks`, each of them writes `shards` of the files of one set."""
+    rank, world = ranks[:2] if ranks else (0, 1)
     path, shards = os.fsdecode(path), check_count("shards", shards, 1)
     if not path:
         raise UsageError("The path to write to is empty.")
@@ -90,9 +100,12 @@ def choose_target(
     folder = path.removesuffix(name)
     stem, suffix, named_format, named_compression = _split(name)
     if spec := _SPEC.fullmatch(name):
-        if shards not in (1, int(spec["count"])):
-            raise UsageError(f"{name} asks for {spec['count']} shards, but shards is {shards}. Give only one of them.")
-        stem, suffix, shards = spec["stem"], spec["suffix"] or "", check_count("shards", int(spec["count"]), 1)
+        total = check_count("shards", int(spec["count"]), 1)
+        if shards != 1 and shards * world != total:
+            raise UsageError(f"{name} asks for {total} shards, but shards is {shards}. Give only one of them.")
+        if total % world:
+            raise UsageError(f"{world} ranks cannot write equal parts of {name}. Use a multiple of {world} shards.")
+        stem, suffix, shards = spec["stem"], spec["suffix"] or "", total // world
         named_format, named_compression = _split(stem + suffix)[2:]
 
     format = format or named_format or ("block" if "lzop" in (named_compression, compression) else usual_format)
@@ -108,5 +121,6 @@ def choose_target(
         stem, suffix = "part", f".{format}"
         if format != "parquet":  # which is compressed inside
             suffix += next((key for key, each in _COMPRESSIONS.items() if each == compression), "")
-    numbered = shard_paths(f"{stem}@{shards}{suffix}") if spec or shards > 1 or not name else None
-    return Target(format, compression, folder, numbered or [name], query, stem, suffix, not name)
+    numbered = spec or ranks or shards > 1 or not name
+    names = (shard_paths(f"{stem}@{shards * world}{suffix}") if numbered else None) or [name]
+    return Target(format, compression, folder, names[rank * shards :][:shards], query, stem, suffix, not name, names)

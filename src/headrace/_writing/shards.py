@@ -55,9 +55,14 @@ class Shards:
         self._sinks[index].seal()
         del self._open[index]
 
-    def commit(self) -> None:
+    def finish(self) -> list[str]:
+        """Returns the local path of each shard's draft."""
         for index in range(self._current, len(self._paths)):
             self._finish(index)
+        return [self._sinks[index].draft for index in range(len(self._paths))]
+
+    def commit(self) -> None:
+        """Gives the finished shards their names."""
         named: list[str] = []
         try:
             for index, path in enumerate(self._paths):

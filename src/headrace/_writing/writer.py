@@ -13,13 +13,16 @@ import numpy as np
 
 from headrace._columns import Bytes, Ragged, nbytes, rows_in, select
 from headrace._errors import UsageError
+from headrace._ranks.detect import Ranks, resolve_ranks
 from headrace._writing.encoder import Batch, load_encoder
 from headrace._writing.names import choose_target
+from headrace._writing.rivals import Rivals
 from headrace._writing.shards import Shards
 from headrace._writing.values import STRINGS, is_arrow, is_single, to_batch
 
 _HELD_ROWS, _HELD_BYTES = 1024, 32 << 20
 _NOTHING = object()
+_ALONE = Ranks(0, 1)
 
 
 class Writer:
@@ -37,10 +40,13 @@ class Writer:
         compression: str | None = None,
         shards: int = 1,
         filesystem: Any = None,
+        per_rank: bool = False,
         _total: int | None = None,
     ) -> None:
-        target = choose_target(path, format, compression, shards, filesystem)
+        ranks = resolve_ranks(None, None) if per_rank else None
+        target = choose_target(path, format, compression, shards, filesystem, ranks=ranks)
         target.check_no_strays(filesystem)
+        self._rivals = Rivals(target, filesystem, _ALONE if per_rank else _ranks_if_known())
         self._target = target
         self._encoder = load_encoder(target.format)(target.compression)
         paths = target.anchored_paths() if filesystem is None else target.paths
@@ -95,7 +101,8 @@ class Writer:
         if self._unclosed.alive or self._failed:
             with self._guarded():
                 self._flush()
-                self._shards.commit()
+                with self._rivals.kept_out(self._shards.finish()):
+                    self._shards.commit()
                 self._unclosed.detach()
 
     def abort(self) -> None:
@@ -160,6 +167,13 @@ class Writer:
             self._shards.write(self._encoder.encode_records(Bytes.from_list(records)))
 
 
+def _ranks_if_known() -> Ranks:
+    try:
+        return resolve_ranks(None, None)
+    except UsageError:  # the environment's RANK may mean something else
+        return _ALONE
+
+
 def _discard(shards: Shards, path: str, owner: int) -> None:
     if os.getpid() == owner:  # a forked child must leave its parent's drafts alone
         shards.abort()
@@ -185,6 +199,7 @@ def write(
     compression: str | None = None,
     shards: int = 1,
     filesystem: Any = None,
+    per_rank: bool = False,
 ) -> list[str]:
     """Writes records to shards, and returns their paths. They appear only when all are whole.
 
@@ -199,6 +214,8 @@ def write(
             Parquet; "none", "gzip" or "lzop" for block files. None follows the suffix, and otherwise takes the first.
         shards: The number of files. `train.tfrecord` becomes `train-00000-of-00004.tfrecord` and so on.
         filesystem: A pyarrow or fsspec file system that `path` is in.
+        per_rank: Each rank, as a loader finds it, writes `shards` files of one numbered set, and gets their paths.
+            `name@N` gives the size of the whole set.
     """
     if isinstance(batches, str | os.PathLike) or not (isinstance(batches, Iterable) or _is_table(batches)):
         raise TypeError(f"Give a dict of columns, or an iterable of batches, rows or records, not {batches!r}.")
@@ -214,7 +231,7 @@ def write(
     if isinstance(batches, list | tuple):
         total = len(batches) if one_each else sum(map(_records_in, batches))
     options: dict[str, Any] = {"format": format, "compression": compression, "shards": shards, "filesystem": filesystem}
-    with Writer(path, **options, _total=total) as writer:
+    with Writer(path, **options, per_rank=per_rank, _total=total) as writer:
         if one_each:
             (writer.write_rows if isinstance(first, Mapping) else writer.write_records)(items)
         for batch in items:
