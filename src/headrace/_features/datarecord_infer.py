@@ -73,6 +73,17 @@ def stored_kinds(records: _native.Records) -> dict[int, list[str]]:
     return {int(id): list(seen.forms) for id, seen in found.items() if isinstance(seen, _SeenId)}
 
 
+def has_ids(survey: Survey) -> bool:
+    """Whether it is of DataRecords."""
+    return isinstance(next(iter(survey.features.values()), None), _SeenId)
+
+
+def kinds_of(feature: str, survey: Survey) -> list[str]:
+    """The kinds that a name or an id is stored as. There are none in records that are not DataRecords."""
+    seen = survey.features.get(str(id_of(feature))) if has_ids(survey) else None
+    return list(seen.forms) if isinstance(seen, _SeenId) else []
+
+
 def resolve_datarecord_features(wanted: Wanted, survey: Callable[[], Survey]) -> Features:
     """`survey` is called only if something must be learnt from the data."""
     if wanted is not None and not isinstance(wanted, list):

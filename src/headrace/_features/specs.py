@@ -19,6 +19,7 @@ from headrace._features import problems
 from headrace._features.arguments import check_open_shape, check_shape, tensorflow_class
 from headrace._features.base import BadRows, Dense, DensePart, DrawKeys, Request, Spec, Stored, refuse, rows_holding
 from headrace._features.dtypes import constant, convert, dtype_name, is_float, numpy_dtype, pad_value
+from headrace._features.origin import Origin
 from headrace._features.survey import Survey
 from headrace._types import Array, Column, Columns, Keys
 
@@ -294,7 +295,7 @@ class Steps(Spec):
     key: str | int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.spec, Spec) or tensorflow_class(self.spec)) or isinstance(self.spec, Steps):
+        if not (isinstance(self.spec, Spec) or tensorflow_class(self.spec)) or isinstance(self.spec, Steps | Origin):
             raise UsageError(f'hr.Steps takes the spec of one step, such as hr.Fixed("int64"), not {self.spec!r}.')
 
     def _resolve(self, name: str, survey: Callable[[], Survey]) -> Spec:

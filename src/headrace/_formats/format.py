@@ -90,6 +90,10 @@ class Format(ABC):
     @abstractmethod
     def survey(self, records: Any, *, ranges: bool = False) -> Survey: ...
 
+    def outline(self, sample: Any) -> Survey:
+        """A survey of which only the names count. A format that has a schema need read no values for it."""
+        return self.survey(sample)
+
     @abstractmethod
     def resolve(self, wanted: Wanted, survey: Callable[[], Survey]) -> Features:
         """The specs to decode with."""

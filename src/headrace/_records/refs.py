@@ -18,12 +18,17 @@ ROW_MASK = (1 << 32) - 1
 
 def record_keys(chunks: Sequence[RecordSet], refs: Ints, key: int) -> Keys:
     """A random key for each record, which depends only on `key` and on where the record lies."""
+    return _native.derive_each(key, *places_of(chunks, refs))
+
+
+def places_of(chunks: Sequence[RecordSet], refs: Ints) -> tuple[Ints, Ints]:
+    """Each record's shard, and its position there."""
     shards, positions, indices = np.empty_like(refs), np.empty_like(refs), refs >> 32
     for index in np.unique(indices).tolist():
         mine = indices == index
         rows = refs[mine] & ROW_MASK
         shards[mine], positions[mine] = chunks[index].shards[rows], chunks[index].positions[rows]
-    return _native.derive_each(key, shards, positions)
+    return shards, positions
 
 
 def shards_of(chunks: Sequence[RecordSet], refs: Ints) -> Ints:

@@ -19,7 +19,9 @@ from headrace._formats.format import Decoder, Encoding, FileSet, Format
 from headrace._formats.stray import STRAY, Stray
 from headrace._records.refs import ROW_MASK, decode_by_owner, record_keys
 from headrace._records.source import UNIT_BYTES, Chunk, Decoded, Extent, Profile, RecordSet, ShardTable, Span
+from headrace._sources.origins import decoder_with_origins
 from headrace._sources.remains import Remains
+from headrace._sources.unmatched import NameCheck
 from headrace._storage.files import File
 from headrace._types import Columns, Ints, Json
 from headrace._workers.cpus import parallel_map, probe_all
@@ -28,6 +30,7 @@ T = TypeVar("T")
 
 _PROFILE_FILES, _PROFILE_BYTES = 8, 64 << 10
 _SURVEY_FILES, _SURVEY_BYTES = 32, 4 << 20
+_PICKLED = ("features", "warned")
 _STREAMS, _STREAMS_BYTES = 16, 2 << 30
 
 
@@ -55,7 +58,7 @@ class FileSource:
         self._remains = Remains(self._every_chunk, self._decodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments, {"_known": {k: v for k, v in self._known.items() if k == "features"}}
+        return type(self), self._arguments, {"_known": {k: v for k, v in self._known.items() if k in _PICKLED}}
 
     def with_features(self, wanted: Wanted, *, as_stored: bool = False) -> "FileSource":
         fileset = self.fileset
@@ -64,6 +67,12 @@ class FileSource:
         )
         source.fileset.encodings = fileset.encodings
         source._known |= {name: self._known[name] for name in ("shards", "survey") if name in self._known}
+        return source
+
+    def with_files(self, files: Sequence[File]) -> "FileSource":
+        """Other files, read with the same features."""
+        source = FileSource(files, *self._arguments[1:])
+        source._known["features"] = self.features()
         return source
 
     def as_stored(self) -> "FileSource":
@@ -212,8 +221,26 @@ class FileSource:
         return self._once("features", resolve)
 
     def _decoder(self, format: Format) -> Decoder:
-        make = format.decoder if format.TABULAR else partial(decoder_with_folders, format)
-        return self._once(format, lambda: make(self.features(), watch=self._wanted is None))
+        def make() -> Decoder:
+            of_format = format.decoder if format.TABULAR else partial(decoder_with_folders, format)
+            decoder = decoder_with_origins(partial(of_format, watch=self._wanted is None), self.features())
+            if not self._inferred:
+                self._once("warned", self._name_check.warn)
+            return decoder
+
+        return self._once(format, make)
+
+    @cached_property
+    def _name_check(self) -> NameCheck:
+        def small() -> list[tuple[Format, Any]]:
+            return [(self.format_of(shard), records) for shard, records in self._samples()]
+
+        def large() -> list[tuple[Format, Any]]:
+            shards = self._sampled()
+            size = _SURVEY_BYTES // max(len(shards), 1)
+            return self._map(lambda shard: (self.format_of(shard), self.format_of(shard).sample(shard, size)), shards)
+
+        return NameCheck(self.features(), self.fileset.partitions, small, large)
 
     def row_bytes(self) -> float:
         self.features()
@@ -270,6 +297,8 @@ class FileSource:
         subject = "the record" if bad.feature is None else f"feature {bad.feature!r}"
         inferred = self._inferred and not bad.corrupt
         note = " Its spec was inferred from a sample; pass your own in features=." if inferred else ""
+        if bad.feature is not None and not (self._inferred or bad.corrupt):
+            note = self._name_check.hint(bad.feature)
         error = CorruptDataError if bad.corrupt else SchemaError
         path, offset = self.fileset.files[shard].path, format.byte_offset(shard, position)
         return error(f"{place}: {subject} {bad.problem}{note}", path=path, offset=offset, feature=bad.feature)
