@@ -3,11 +3,13 @@
 #include <charconv>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 
 namespace headrace {
 namespace {
 
 constexpr size_t kViewSize = 16, kLongestInlineView = 12, kOffsetSize = 8;
+constexpr int64_t kNullableFlag = 2;
 
 void require(bool condition) {
   if (HR_UNLIKELY(!condition)) throw std::out_of_range("an Arrow array points outside its values");
@@ -35,30 +37,34 @@ size_t fixed_width(std::string_view format) {
   return last == format.find(',') ? 16 : number_in(format.substr(last + 1)) / 8;
 }
 
-}  // namespace
-
-void ArrowColumn::read_format(std::string_view format) {
-  const auto set = [this](Kind as, Lengths by, size_t size) { kind = as, lengths = by, width = size; };
-  if (format == "n") return;
-  if (format == "b") return set(Kind::kBits, Lengths::kEqual, 1);
-  if (format == "u" || format == "z") return set(Kind::kStrings, Lengths::kOffsets, 4);
-  if (format == "U" || format == "Z") return set(Kind::kStrings, Lengths::kOffsets, 8);
-  if (format == "vu" || format == "vz") return set(Kind::kStrings, Lengths::kViews, kViewSize);
-  if (starts_with(format, "w:")) return set(Kind::kStrings, Lengths::kEqual, number_in(format.substr(2)));
-  if (format == "+l" || format == "+m") return set(Kind::kLists, Lengths::kOffsets, 4);
-  if (format == "+L") return set(Kind::kLists, Lengths::kOffsets, 8);
-  if (format == "+vl") return set(Kind::kLists, Lengths::kViews, 4);
-  if (format == "+vL") return set(Kind::kLists, Lengths::kViews, 8);
-  if (starts_with(format, "+w:")) return set(Kind::kLists, Lengths::kEqual, number_in(format.substr(3)));
-  if (format == "+s") return set(Kind::kStruct, Lengths::kEqual, 0);
-  set(Kind::kFixed, Lengths::kEqual, fixed_width(format));
-  if (!width) throw std::invalid_argument("unsupported Arrow format " + std::string(format));
+std::tuple<ArrowLayout::Kind, ArrowLayout::Lengths, size_t> layout_of(std::string_view format) {
+  using Kind = ArrowLayout::Kind;
+  using Lengths = ArrowLayout::Lengths;
+  if (format == "n") return {Kind::kNull, Lengths::kEqual, 0};
+  if (format == "b") return {Kind::kBits, Lengths::kEqual, 1};
+  if (format == "u" || format == "z") return {Kind::kStrings, Lengths::kOffsets, 4};
+  if (format == "U" || format == "Z") return {Kind::kStrings, Lengths::kOffsets, 8};
+  if (format == "vu" || format == "vz") return {Kind::kStrings, Lengths::kViews, kViewSize};
+  if (starts_with(format, "w:")) return {Kind::kStrings, Lengths::kEqual, number_in(format.substr(2))};
+  if (format == "+l" || format == "+m") return {Kind::kLists, Lengths::kOffsets, 4};
+  if (format == "+L") return {Kind::kLists, Lengths::kOffsets, 8};
+  if (format == "+vl") return {Kind::kLists, Lengths::kViews, 4};
+  if (format == "+vL") return {Kind::kLists, Lengths::kViews, 8};
+  if (starts_with(format, "+w:")) return {Kind::kLists, Lengths::kEqual, number_in(format.substr(3))};
+  if (format == "+s") return {Kind::kStruct, Lengths::kEqual, 0};
+  if (const size_t width = fixed_width(format)) return {Kind::kFixed, Lengths::kEqual, width};
+  throw std::invalid_argument("unsupported Arrow format " + std::string(format));
 }
 
-ArrowColumn::ArrowColumn(const ArrowSchema& schema, const ArrowArray& array) {
+}  // namespace
+
+ArrowLayout::ArrowLayout(const ArrowSchema& schema) : nullable(schema.flags & kNullableFlag) {
+  std::tie(kind, lengths, width) = layout_of(schema.format);
+}
+
+ArrowColumn::ArrowColumn(const ArrowSchema& schema, const ArrowArray& array) : ArrowLayout(schema) {
   require(array.length >= 0 && array.offset >= 0 && array.n_children == schema.n_children);
   length = static_cast<size_t>(array.length), offset = static_cast<size_t>(array.offset);
-  read_format(schema.format);
   if (kind == Kind::kNull) return;
   const auto buffer = [&array](int64_t index) {
     require(index < array.n_buffers);

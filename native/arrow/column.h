@@ -26,15 +26,27 @@ struct ArrowArray {
 
 namespace headrace {
 
-// Borrows an array's memory. Rows count from the array's own start, and every offset is checked as it is followed.
-struct ArrowColumn {
+// How the arrays of one type lie in memory.
+struct ArrowLayout {
   enum class Kind : uint8_t { kNull, kBits, kFixed, kStrings, kLists, kStruct, kDictionary };
   enum class Lengths : uint8_t { kEqual, kOffsets, kViews };
+
+  ArrowLayout() = default;
+  // Throws std::invalid_argument for unions and run ends, which Parquet cannot store.
+  explicit ArrowLayout(const ArrowSchema& schema);
+
+  Kind kind = Kind::kNull;
+  Lengths lengths = Lengths::kEqual;
+  size_t width = 0;  // bytes of a value, an offset or an index; the length of each string or list if they are equal
+  bool nullable = false;
+};
+
+// Borrows an array's memory. Rows count from the array's own start, and every offset is checked as it is followed.
+struct ArrowColumn : ArrowLayout {
   struct Range {
     size_t start, stop;
   };
 
-  // Throws std::invalid_argument for unions and run ends, which Parquet cannot store.
   ArrowColumn(const ArrowSchema& schema, const ArrowArray& array);
 
   bool is_null(size_t row) const { return validity && !bit(validity, row); }
@@ -47,9 +59,6 @@ struct ArrowColumn {
   // Writes the running total of the rows' sizes in bytes, from 0: one more value than there are rows.
   void add_up_sizes(int64_t* totals) const;
 
-  Kind kind = Kind::kNull;
-  Lengths lengths = Lengths::kEqual;
-  size_t width = 0;  // bytes of a value, an offset or an index; the length of each string or list if they are equal
   size_t length = 0, offset = 0;
   const uint8_t* validity = nullptr;  // null if no row is
   const uint8_t* data = nullptr;
@@ -58,7 +67,6 @@ struct ArrowColumn {
   std::vector<ArrowColumn> children;
 
  private:
-  void read_format(std::string_view format);
   size_t integer(const uint8_t* from, size_t row) const;
   bool has_equal_sizes() const;
   size_t size_of(Range rows) const;

@@ -71,9 +71,15 @@ nb::tuple gather(nb::list batches, nb::handle refs_object, nb::handle flat_objec
   return nb::make_tuple(with_nulls, to_numpy(nulls), fields);
 }
 
+Numpy<uint8_t> writable(nb::handle buffer) {
+  const Borrowed bytes(buffer);
+  return Numpy<uint8_t>(bytes.data(), {bytes.size()}, buffer);
+}
+
 const Bindings bindings([](nb::module_& parent) {
   nb::module_ module = parent.def_submodule("arrow");
   nb::class_<Batch>(module, "Batch").def(nb::init<nb::handle, nb::object>()).def("offsets", offsets_of);
+  module.def("writable", writable, "buffer"_a, "The bytes of an Arrow buffer, which Arrow may think read-only.");
   module.def("gather", gather);
 });
 

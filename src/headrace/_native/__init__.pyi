@@ -15,6 +15,7 @@ from headrace._native import (
     datarecord as datarecord,
     hashing as hashing,
     images as images,
+    parquet as parquet,
     tensor as tensor,
     tfrecord as tfrecord,
     writing as writing

@@ -105,6 +105,7 @@ def _close_all() -> None:
 
 class _Local(threading.local):
     scope: Scope | None = None
+    pool: "Pool | None" = None  # that this thread works for
     cancelled: tuple[list[bool], ...] = ()  # a flag for the running task, and for each task that it came from
 
 
@@ -237,7 +238,13 @@ class Pool:
         else:
             self.scope.start(self._work)
 
+    @property
+    def idle(self) -> int:
+        """How many more jobs would start at once."""
+        return max(self.size - self._unfinished, 0)
+
     def _work(self) -> None:
+        _local.pool = self
         while True:
             try:
                 job = self._jobs.get(timeout=self._linger)
@@ -258,6 +265,20 @@ class Pool:
         with self._lock:
             for _ in range(self._threads):
                 self._jobs.put(None)
+
+
+def with_idle_threads(work: Callable[[], None], most: int) -> None:
+    """Runs `work` here, and beside that on the idle threads of this one's pool: on `most` threads in all."""
+    pool = _local.pool
+    helpers = [pool.submit(work) for _ in range(min(pool.idle, most - 1))] if pool else []
+    try:
+        work()
+    finally:
+        for task in helpers:
+            task.run()  # if no other thread has, so that this never waits for a place in the pool
+            task.wait()
+    for task in helpers:
+        task.result()
 
 
 class SharedPool(Pool):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from headrace._native.arrow import writable
 from headrace._records.refs import ROW_MASK
 from headrace._types import Array, Ints
 
@@ -29,15 +30,15 @@ def single_run(refs: Ints) -> Run | None:
     return Run(first >> 32, first & ROW_MASK, (first & ROW_MASK) + count)
 
 
-def numbers_of(array: Any, dtype: np.dtype[Any]) -> Array | None:
-    """The memory of an array of numbers, if it is fit to hand out."""
+def numbers_of(array: Any, dtype: np.dtype[Any], *, owned: bool) -> Array | None:
+    """The memory of an array of numbers, if it is fit to hand out. See `Table` for `owned`."""
     data = array.buffers()[1]
-    if array.null_count or data is None or not data.is_mutable or data.address % dtype.itemsize:
+    if array.null_count or data is None or not (owned or data.is_mutable) or data.address % dtype.itemsize:
         return None
-    return np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
+    return np.frombuffer(writable(data), dtype, len(array), array.offset * dtype.itemsize)
 
 
-def levels_of(array: Any, start: int, stop: int) -> list[Any] | None:
+def levels_of(array: Any, start: int, stop: int, *, owned: bool) -> list[Any] | None:
     """What the kernel would gather of some rows of a column without structs, or None if only the kernel can."""
     type = array.type
     if array.null_count or start == stop:
@@ -55,9 +56,9 @@ def levels_of(array: Any, start: int, stop: int) -> list[Any] | None:
     else:
         return None
     if type.num_fields:
-        inner = levels_of(array.values, start, stop)
+        inner = levels_of(array.values, start, stop, owned=owned)
         return inner and [(offsets, None, None), *inner]
     data = array.buffers()[-1]
-    if data is None or not data.is_mutable:
+    if data is None or not (owned or data.is_mutable):
         return None
-    return [(offsets, np.frombuffer(data, np.uint8, stop - start, start), None)]
+    return [(offsets, writable(data)[start:stop], None)]

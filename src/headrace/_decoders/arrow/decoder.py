@@ -1,9 +1,9 @@
 """Builds the specs' columns from rows of Arrow tables."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, Protocol
 
-import numpy as np
 import pyarrow as pa
 
 from headrace import _native
@@ -27,7 +27,7 @@ _NO_COLUMNS = Form(pa.schema([]), "", ())
 class Unread(Protocol):
     """A sample whose rows are read only on demand."""
 
-    def read(self) -> Table | None: ...
+    def read(self) -> Iterator[Table]: ...
 
 
 def stored_keys(features: dict[str, Spec]) -> dict[str, str | None]:
@@ -70,7 +70,9 @@ class _Plan:
         table, rows = tables[run.table], slice(run.start, run.stop)
         if (columns := self._flat.borrow(table, rows)) is None:
             return None
-        levels = [levels_of(table.batch.column(path[0]), run.start, run.stop) for path in self._paths]
+        levels = [
+            levels_of(table.batch.column(path[0]), run.start, run.stop, owned=table.owned) for path in self._paths
+        ]
         return (columns, levels) if all(levels) else None
 
     def _gather(self, tables: list[Table], refs: Ints) -> tuple[Columns | None, list[Any]]:
@@ -154,6 +156,7 @@ class TableDecoder:
             return sum(widths)
         denses = [spec._dense(name) for name, spec in self._features.items()]
         size = sum(math.prod(each.shape) * numpy_dtype(each.dtype).itemsize for each in denses if each is not None)
-        table = None if None not in denses else sample if isinstance(sample, Table) else sample.read()
-        stored = float(np.mean(np.diff(table.offsets))) if table is not None else 0
+        tables = [] if None not in denses else [sample] if isinstance(sample, Table) else sample.read()
+        sizes = [(len(table), table.offsets.item(-1)) for table in tables]
+        stored = sum(size for _, size in sizes) / max(sum(rows for rows, _ in sizes), 1)
         return max(size, stored) + sum(spec._extra_bytes() for spec in self._features.values())

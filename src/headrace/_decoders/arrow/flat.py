@@ -78,16 +78,16 @@ class FlatColumns:
     def borrow(self, table: Table, rows: slice) -> Columns | None:
         """Views of the table's own memory, if no value needs to be converted or filled in."""
         if table.views is None:
-            table.views = self._views(table.batch) if self._unchanged else {}
+            table.views = self._views(table) if self._unchanged else {}
         if len(table.views) < len(self.names):
             return None
         return {name: view[rows] for name, view in table.views.items()}
 
-    def _views(self, batch: Any) -> Columns:
+    def _views(self, table: Table) -> Columns:
         views = {}
         for block, carrier in self._blocks:
             for source, name in zip(block.sources, block.targets, strict=True):
-                if (numbers := numbers_of(batch.column(source), carrier)) is None:
+                if (numbers := numbers_of(table.batch.column(source), carrier, owned=table.owned)) is None:
                     return {}
                 views[name] = numbers.reshape(-1, *block.shape) if block.shape else numbers
         return views

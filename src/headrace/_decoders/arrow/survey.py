@@ -1,22 +1,29 @@
 """Describes the rows of an Arrow table in the terms that every format shares."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from headrace import _native
 from headrace._columns import Bytes
-from headrace._decoders.arrow.leaves import dtype_of, leaves_of
-from headrace._decoders.arrow.table import Table
+from headrace._decoders.arrow.leaves import Leaf, dtype_of, leaves_of
+from headrace._decoders.arrow.table import Table, native_batch
 from headrace._decoders.arrow.values import stored_values, to_dtype
 from headrace._features.base import Request
 from headrace._features.survey import Seen, Survey
 from headrace._native.arrow import gather
 
 
+def gather_leaves(batch: Any, leaves: list[Leaf]) -> list[Any]:
+    """The levels of each leaf, for all rows of a record batch."""
+    nothing, paths = np.zeros(0, np.int64), [leaf.path for leaf in leaves]
+    return list(gather([native_batch(batch)], np.arange(len(batch)), nothing, _native.allocate(0), paths)[2])
+
+
 def survey_table(table: Table, *, ranges: bool) -> Survey:
     leaves, rows = leaves_of(table.form.schema), len(table)
-    nothing, paths = np.zeros(0, np.int64), [leaf.path for leaf in leaves]
-    gathered = gather([table.native], np.arange(rows), nothing, _native.allocate(0), paths)[2]
+    gathered = gather_leaves(table.batch, leaves)
     survey = Survey(rows)
     for leaf, levels in zip(leaves, gathered, strict=True):
         steps = len(leaf.levels) > 1 and not all(leaf.levels)

@@ -75,15 +75,25 @@ def take_rows(data: Any, rows: Ints) -> Any:
 
 
 class Table:
-    """A `RecordSet`. `rows` holds their positions in the file, or the first if they are consecutive."""
+    """A `RecordSet`. `rows` holds their positions in the file, or the first if they are consecutive.
 
-    def __init__(self, batch: Any, native: Any, form: Form, shard: int, rows: int | Ints, offsets: Ints) -> None:
-        self.batch, self.native, self.form, self.offsets = batch, native, form, offsets
-        self._shard, self._rows = shard, rows
+    `batch` is anything with `__arrow_c_array__`. It is `owned` if users may write to its memory, whatever Arrow thinks.
+    """
+
+    def __init__(
+        self, batch: Any, native: Any, form: Form, shard: int, rows: int | Ints, offsets: Ints, *, owned: bool = False
+    ) -> None:
+        self.native, self.form, self.offsets, self.owned = native, form, offsets, owned
+        self._batch, self._shard, self._rows = batch, shard, rows
         self.views: Columns | None = None  # kept for the decoder
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    @cached_property
+    def batch(self) -> Any:
+        """Made late, since gathering rows needs only `native`."""
+        return self._batch if isinstance(self._batch, pa.RecordBatch) else pa.record_batch(self._batch)
 
     @property
     def shards(self) -> Array:

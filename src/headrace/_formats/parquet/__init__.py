@@ -9,9 +9,9 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from headrace._errors import SchemaError
+from headrace._errors import CorruptDataError, SchemaError
 from headrace._features.infer import Features, Wanted, resolve_features
-from headrace._features.survey import Survey
+from headrace._features.survey import Seen, Survey, combine
 from headrace._formats.format import Decoder, FileSet, Format
 from headrace._records.source import Chunk, Extent, Span
 from headrace._types import Json
@@ -19,6 +19,7 @@ from headrace._workers.cpus import parallel_map
 
 if TYPE_CHECKING:
     from headrace._decoders.arrow.table import Table
+    from headrace._formats.parquet.footer import Problem
     from headrace._formats.parquet.reader import Sample
 
 _LEAST_ROW_BYTES = 32  # the loader keeps about this much for each row, however narrow
@@ -33,7 +34,7 @@ class Parquet(Format):
         from headrace._formats.parquet.reader import Reader
 
         super().__init__(fileset)
-        self._reader = Reader(fileset, self.damaged)
+        self._reader = Reader(fileset, self._refusal)
 
     @staticmethod
     def recognises(head: bytes) -> bool:
@@ -65,8 +66,14 @@ class Parquet(Format):
         from headrace._decoders.arrow.survey import survey_table
         from headrace._decoders.arrow.table import Table
 
-        table = records if isinstance(records, Table) else records.read(every_column=True)
-        return Survey() if table is None else survey_table(table, ranges=ranges)
+        tables = [records] if isinstance(records, Table) else records.read(every_column=True)
+        return combine(survey_table(table, ranges=ranges) for table in tables)
+
+    def outline(self, sample: Sample) -> Survey:
+        from headrace._decoders.arrow.leaves import by_name, leaves_of
+
+        seen = Seen(frozenset(), sample.footer.rows, 0, 0)
+        return Survey(sample.footer.rows, dict.fromkeys(by_name(leaves_of(sample.footer.schema)), seen))
 
     def resolve(self, wanted: Wanted, survey: Callable[[], Survey]) -> Features:
         from headrace._decoders.arrow.infer import infer_from_schemas
@@ -82,8 +89,8 @@ class Parquet(Format):
             for shard, footer in zip(shards, footers, strict=True)
             if footer.problem is None
         }
-        if not schemas and not fileset.skip_damage:
-            raise self.damaged(shards[0], 0, str(footers[0].problem))
+        if not schemas and not fileset.skip_damage and footers[0].problem is not None:
+            raise self._refusal(shards[0], 0, footers[0].problem)
         return infer_from_schemas(schemas, wanted, as_stored=fileset.as_stored)
 
     def decoder(self, features: Features, *, watch: bool) -> Decoder:
@@ -99,6 +106,13 @@ class Parquet(Format):
                 path=path,
             )
         return TableDecoder(features, watch=watch)
+
+    def _refusal(self, shard: int, position: int, problem: Problem) -> CorruptDataError:
+        if problem.remedy is None:
+            return self.damaged(shard, position, problem.text)
+        advice = "Passed over" if self.fileset.skip_damage else problem.remedy
+        path, offset = self.fileset.files[shard].path, self.byte_offset(shard, position)
+        return CorruptDataError(f"{self.place(shard, position)}: {problem.text}. {advice}.", path=path, offset=offset)
 
     def record_number(self, shard: int, position: int) -> int:
         return position

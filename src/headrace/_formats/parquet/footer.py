@@ -1,10 +1,12 @@
 """A Parquet file's footer: its schema and its row groups."""
 
 import hashlib
+import re
 from bisect import bisect_right
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ import pyarrow.parquet as pq
 
 from headrace._decoders.arrow.table import schema_key
 from headrace._formats.format import FileSet
+from headrace._native.parquet import Unhandled, chunk_facts
 from headrace._records.source import Extent
 from headrace._storage.files import File
 
@@ -23,11 +26,44 @@ _MOST_FOOTERS, _MOST_CACHED_BYTES = 512, 16 << 20  # as stored; parsed, they tak
 UNREADABLE = (pa.ArrowException, OSError, UnicodeDecodeError)
 
 
+class Problem(NamedTuple):
+    """Why a file, or a part of it, cannot be read."""
+
+    text: str
+    remedy: str | None = None  # if it is sound, and so not to be called damaged
+
+
+_REWRITE = "Write it again without that, or leave the file out with pattern="
+_DECRYPT = "Decrypt it first, or leave it out with pattern="
+_PAST_PYARROW = re.compile(
+    r"not (yet )?(implemented|supported)|unsupported|not in range|more than \d+ bytes",
+    re.IGNORECASE,
+)
+
+
+def problem_of(error: Exception) -> Problem:
+    """pyarrow gives most of its limits the same class as damage, so only its words tell them apart."""
+    text = " ".join(str(error).split())
+    if "crypt" in text.lower():
+        return Problem(f"a column is encrypted: {text}", f"Name only the other columns in features=. {_DECRYPT}")
+    if isinstance(error, pa.ArrowNotImplementedError | pa.ArrowCapacityError) or _PAST_PYARROW.search(text):
+        return Problem(f"a type, encoding or size that is not supported: {text}", _REWRITE)
+    return Problem(text)
+
+
 class RowGroup(NamedTuple):
     number: int
     offset: int  # in the file
     first: int  # row of the file
     rows: int
+
+
+class ChunkFacts(NamedTuple):
+    """Of one leaf in one row group. pyarrow has these too, but aborts the process if they are damaged or unknown."""
+
+    codec: int  # Parquet's number for it, or -1 if the chunk is encrypted
+    encodings: int  # a bit for each of Parquet's numbers
+    nulls: int  # with empty lists, or -1 if unknown
 
 
 @dataclass(frozen=True)
@@ -39,7 +75,17 @@ class Footer:
     schema_key: bytes = b""
     size: int = 0
     digest: bytes = b""
-    problem: str | None = None  # why it cannot be read
+    facts: Any = None  # an array of `ChunkFacts` by row group and leaf
+    problem: Problem | None = None
+
+    @cached_property
+    def int96(self) -> frozenset[int]:
+        """The leaves that are stored as INT96."""
+        leaves = enumerate(self.metadata.schema) if self.metadata else ()
+        return frozenset(leaf for leaf, column in leaves if column.physical_type == "INT96")
+
+    def chunks(self, group: RowGroup) -> list[ChunkFacts]:
+        return list(map(ChunkFacts._make, self.facts[group.number].tolist()))
 
     @property
     def rows(self) -> int:
@@ -52,6 +98,14 @@ class Footer:
         return self.groups[bisect_right(self.extents, start, key=lambda extent: extent.start) - 1]
 
 
+def schema_of(footer: Footer, leaves: list[int], int96_unit: str = "ns") -> Any:
+    """The Arrow schema of some of a file's leaves."""
+    if footer.metadata is None:
+        return footer.schema
+    parsed = pq.ParquetFile(pa.BufferReader(b""), metadata=footer.metadata, coerce_int96_timestamp_unit=int96_unit)
+    return parsed.reader.read_row_groups([], leaves, use_threads=False).schema.remove_metadata()
+
+
 def chunk_range(column: Any) -> tuple[int, int]:
     """The bytes of the file that a column chunk takes."""
     start = column.data_page_offset
@@ -61,29 +115,35 @@ def chunk_range(column: Any) -> tuple[int, int]:
 
 
 def _read_footer(file: File) -> Footer:
-    def unreadable(problem: str) -> Footer:
-        return Footer([Extent(0, file.size, cuttable=False)], problem=problem)
+    def unreadable(text: str, remedy: str | None = None) -> Footer:
+        return Footer([Extent(0, file.size, cuttable=False)], problem=Problem(text, remedy))
 
     tail = file.tail()
     if tail.endswith(b"PARE"):
-        return unreadable("the file is encrypted, and only plain Parquet files can be read")
+        return unreadable("the file is encrypted, and only plain Parquet files can be read", _DECRYPT)
     size = int.from_bytes(tail[-_TRAILER:-4], "little") + _TRAILER
     if not tail.endswith(_MAGIC) or size + len(_MAGIC) > file.size:
         return unreadable("there is no Parquet footer at its end, so the file is cut short or is not Parquet")
     stored = tail[-size:] if size <= len(tail) else file.read(file.size - size, size - len(tail)) + tail
     try:
-        parsed = pq.ParquetFile(pa.BufferReader(_MAGIC + stored))
+        # pyarrow's own limits refuse a sound footer that holds much metadata. Nothing in one is longer than itself.
+        limit = min(size, 2**31 - 1)
+        parsed = pq.ParquetFile(
+            pa.BufferReader(_MAGIC + stored), thrift_string_size_limit=limit, thrift_container_size_limit=limit
+        )
         metadata, schema = parsed.metadata, parsed.schema_arrow
         groups = _row_groups(metadata)
-    except UNREADABLE as error:
-        return unreadable(f"its Parquet footer cannot be read ({str(error).strip()})")
+        facts = chunk_facts(stored).reshape(metadata.num_row_groups, metadata.num_columns, len(ChunkFacts._fields))
+    except (*UNREADABLE, Unhandled, ValueError) as error:
+        text, remedy = problem_of(error)
+        return unreadable(f"its Parquet footer cannot be read ({text})", remedy)
     bounds = [0, *(group.offset for group in groups[1:]), file.size]
     if any(low >= high for low, high in pairwise(bounds)):  # row groups need not be stored in order
         bounds = [file.size * index // len(groups) for index in range(len(groups) + 1)]
     counts = [group.rows for group in groups] or [0]
     extents = [Extent(low, high, False, rows) for (low, high), rows in zip(pairwise(bounds), counts, strict=True)]
     digest = hashlib.blake2b(stored, digest_size=8).digest()
-    return Footer(extents, groups, metadata, schema, schema_key(schema), size, digest)
+    return Footer(extents, groups, metadata, schema, schema_key(schema), size, digest, facts)
 
 
 def _row_groups(metadata: Any) -> list[RowGroup]:
@@ -113,7 +173,7 @@ class Footers:
             return self._kept[shard]
         file, compression = self._fileset.files[shard], self._fileset.encodings[shard].compression
         if compression != "none":
-            problem = f"it is a Parquet file inside {compression}, which must be unpacked before it can be read"
+            problem = Problem(f"it is a Parquet file inside {compression}", "Unpack it first")
             return Footer([Extent(0, file.size, cuttable=False)], problem=problem)
         footer = self._kept[shard] = _read_footer(file)
         with suppress(KeyError, RuntimeError):

@@ -1,37 +1,50 @@
 """Streams the wanted columns of a row group, in chunks of bounded size."""
 
-import os
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from headrace._decoders.arrow.decoder import stored_keys
 from headrace._decoders.arrow.table import Table, TableMaker, native_batch
 from headrace._errors import CorruptDataError
 from headrace._formats.format import FileSet
-from headrace._formats.parquet.footer import UNREADABLE, Footer, Footers, RowGroup, chunk_range
+from headrace._formats.parquet.footer import UNREADABLE, Footer, Footers, Problem, RowGroup, problem_of
+from headrace._formats.parquet.group import GroupReader, request
 from headrace._formats.parquet.remote import RemoteRanges
 from headrace._formats.parquet.selection import Pace, Selection, select_leaves
+from headrace._native.parquet import Unhandled
 from headrace._records.source import Chunk
-from headrace._storage.files import LocalFile
 from headrace._storage.store import requests
 from headrace._workers.meter import charge
 
 _MOST_SAMPLE_ROWS = 4096
-# For each column. Without a buffer, pyarrow reads its whole part of the row group at once; what passes through one is
-# copied twice, so a local file's holds little more than a page's header.
-_LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 16 << 10, 64 << 10
 _REMOTE_BYTES = 16 << 20
 
 
-class _Damage(Exception):
-    """Pages that cannot be decoded."""
+class _Unreadable(Exception):
+    """The rest of a row group cannot be decoded."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """What to read of a row group, and how fast."""
+
+    shard: int
+    footer: Footer
+    group: RowGroup
+    selection: Selection
+    constants: dict[str, Any]
+    pace: Pace
+    rows: int  # from its start
 
 
 @dataclass(frozen=True)
@@ -46,22 +59,17 @@ class Sample:
     def __len__(self) -> int:
         return self.rows
 
-    def read(self, *, every_column: bool = False) -> Table | None:
-        """None if there are no rows, or they are damaged."""
-        if self.rows:
-            selection = select_leaves(self.footer.schema, None) if every_column else self.reader.selection(self.footer)
-            constants = self.reader.constants(self.shard, self.footer, every_column=every_column)
-            group = self.footer.groups[0]
-            source = self.reader.open(self.shard, self.footer, group, selection, budget=0)
-            tables = self.reader.tables(self.shard, self.footer, group, selection, source, constants, Pace(self.rows))
-            with suppress(_Damage), closing(tables):
-                return next(tables)
-        return None
+    def read(self, *, every_column: bool = False) -> Iterator[Table]:
+        if not self.rows:
+            return iter(())
+        selection = select_leaves(self.footer, None) if every_column else self.reader.selection(self.footer)
+        constants = self.reader.constants(self.shard, self.footer, every_column=every_column)
+        return self.reader.peek(self.shard, self.footer.groups[0], selection, constants, self.rows)
 
 
 class Reader:
-    def __init__(self, fileset: FileSet, damaged: Callable[[int, int, str], CorruptDataError]) -> None:
-        self._fileset, self._damaged = fileset, damaged
+    def __init__(self, fileset: FileSet, refuse: Callable[[int, int, Problem], CorruptDataError]) -> None:
+        self._fileset, self._refuse = fileset, refuse
         self.footers, self.partitions = Footers(fileset), fileset.partitions
         self._found_keys: dict[str, str | None] | None = None
         self._selections: dict[bytes, Selection] = {}
@@ -76,7 +84,7 @@ class Reader:
 
     def selection(self, footer: Footer) -> Selection:
         if footer.schema_key not in self._selections:
-            self._selections[footer.schema_key] = select_leaves(footer.schema, self._keys)
+            self._selections[footer.schema_key] = select_leaves(footer, self._keys)
         return self._selections[footer.schema_key]
 
     def constants(self, shard: int, footer: Footer, *, every_column: bool = False) -> dict[str, Any]:
@@ -95,6 +103,15 @@ class Reader:
             rows = min(max(rows, 1), footer.groups[0].rows, _MOST_SAMPLE_ROWS)
         return Sample(self, shard, footer, rows)
 
+    def peek(
+        self, shard: int, group: RowGroup, selection: Selection, constants: dict[str, Any], rows: int
+    ) -> Generator[Table, None, None]:
+        """A row group's first rows, up to any damage. Little is fetched ahead."""
+        footer = self.footers.of(shard)
+        reading = _Reading(shard, footer, group, selection, constants, selection.pace(footer, group, alone=False), rows)
+        with suppress(_Unreadable):
+            yield from self._tables(reading, request(self._fileset.files[shard], footer, group, selection.leaves, 0))
+
     def read(self, shard: int, start: int, *, alone: bool) -> Iterator[Chunk]:
         """The row group whose extent begins at `start`, and `alone` if no other is read in turns with it.
 
@@ -105,17 +122,17 @@ class Reader:
             open_group = requests.submit(open_group).result
         return self._chunks(shard, start, open_group, alone)
 
-    def _open_group(self, shard: int, start: int) -> tuple[Footer, Any]:
-        footer = self.footers.of(shard)
+    def _open_group(self, shard: int, start: int) -> tuple[Footer, RemoteRanges | None]:
+        footer, file = self.footers.of(shard), self._fileset.files[shard]
         if not footer.groups:
             return footer, None
-        return footer, self.open(shard, footer, footer.group_at(start), self.selection(footer), budget=_REMOTE_BYTES)
+        return footer, request(file, footer, footer.group_at(start), self.selection(footer).leaves, _REMOTE_BYTES)
 
     def _chunks(
         self, shard: int, start: int, open_group: Callable[[], tuple[Footer, Any]], alone: bool
     ) -> Iterator[Chunk]:
         began = perf_counter()
-        footer, source = open_group()
+        footer, remote = open_group()
         charge("storage", perf_counter() - began)
         if footer.problem is not None:
             yield self._pass_over(shard, 0, footer.problem, 1)
@@ -124,76 +141,70 @@ class Reader:
         group, selection, done = footer.group_at(start), self.selection(footer), 0
         # Damage is passed over by whole chunks, and must cost the same rows however the file is read.
         pace = selection.pace(footer, group, alone=alone and not self._fileset.skip_damage)
+        reading = _Reading(shard, footer, group, selection, self.constants(shard, footer), pace, group.rows)
         try:
-            for table in self.tables(shard, footer, group, selection, source, self.constants(shard, footer), pace):
+            for table in self._tables(reading, remote):
                 done += len(table)
                 yield Chunk(table, left=1 - done / group.rows)
-        except _Damage as damage:
+        except _Unreadable as error:
             lost = group.rows - done
-            problem = f"this row group's last {lost:,} rows cannot be read ({damage})"
+            problem = error.problem._replace(
+                text=f"this row group's last {lost:,} rows cannot be read ({error.problem.text})"
+            )
             # A footer can claim any number of rows, so its word is taken only as far as the file could hold them.
             yield self._pass_over(shard, group.first + done, problem, min(lost, 64 * self._fileset.files[shard].size))
 
-    def _pass_over(self, shard: int, row: int, problem: str, lost: int) -> Chunk:
-        error = self._damaged(shard, row, problem)
+    def _pass_over(self, shard: int, row: int, problem: Problem, lost: int) -> Chunk:
+        error = self._refuse(shard, row, problem)
         if not self._fileset.skip_damage:
             raise error from None
         return Chunk(self._maker.empty(self._fileset.files[shard].path, shard, row), damage=[str(error)] * lost)
 
-    def tables(
-        self,
-        shard: int,
-        footer: Footer,
-        group: RowGroup,
-        selection: Selection,
-        source: Any,
-        constants: dict[str, Any],
-        pace: Pace,
-    ) -> Generator[Table, None, None]:
-        began, done, form, file = perf_counter(), 0, None, self._fileset.files[shard]
-        with source:
+    def _tables(self, reading: _Reading, remote: RemoteRanges | None) -> Iterator[Table]:
+        """If the kernel gives up, pyarrow reads the row group anew, and goes on from there."""
+        done = 0
+        with suppress(Unhandled):
+            for table in self._pass(reading, remote, use_kernel=True):
+                done += len(table)
+                yield table
+            return
+        file = self._fileset.files[reading.shard]
+        remote = request(file, reading.footer, reading.group, reading.selection.leaves, _REMOTE_BYTES)
+        for table in self._pass(reading, remote, use_kernel=False):
+            if done < len(table):
+                yield table.take(np.arange(done, len(table))) if done else table
+            done = max(done - len(table), 0)
+
+    def _pass(self, reading: _Reading, remote: RemoteRanges | None, *, use_kernel: bool) -> Iterator[Table]:
+        file, group, pace = self._fileset.files[reading.shard], reading.group, reading.pace
+        began, done, rows, schema = perf_counter(), 0, pace.first_rows, None
+        with GroupReader(file, reading.footer, group, remote) as reader:
             try:
-                reader = pq.ParquetFile(
-                    source,
-                    metadata=footer.metadata,
-                    buffer_size=_REMOTE_BUFFER_BYTES if file.remote else _LOCAL_BUFFER_BYTES,
-                    pre_buffer=False,
-                    page_checksum_verification=True,
-                ).reader
-                threads = pace.threads and not file.remote
-                for batch in reader.iter_batches(pace.first_rows, [group.number], selection.leaves, threads):
+                reader.start(reading.selection, pace, use_kernel=use_kernel)
+                while done < reading.rows:
+                    batch = reader.read(min(rows, reading.rows - done))
                     if not file.remote:  # a remote one checks each read itself
                         file.verify()
                     native = native_batch(batch)
-                    offsets = native.offsets()
-                    if done + len(batch) > group.rows:
-                        raise pa.ArrowInvalid("it holds more rows than the footer says")
-                    if constants:
-                        for name, value in constants.items():
+                    offsets = native.offsets()  # without the constants: stored states rest on these sizes
+                    if reading.constants:
+                        batch = pa.record_batch(batch)
+                        for name, value in reading.constants.items():
                             batch = batch.append_column(name, pa.repeat(value, len(batch)))
                         native = native_batch(batch)
-                    form = form or self._maker.form(batch.schema, file.path, selection.left_out)
-                    reader.set_batch_size(pace.rows_after(len(batch), offsets.item(-1)))
-                    waited = source.take_seconds() if isinstance(source, RemoteRanges) else 0.0
+                    if schema is not batch.schema and (schema is None or schema != batch.schema):
+                        schema = batch.schema
+                        form = self._maker.form(schema, file.path, reading.selection.left_out)
+                    waited = sum(each.take_seconds() for each in reader.remotes)
                     charge("storage", waited)
                     charge("decode", perf_counter() - began - waited)
-                    yield Table(batch, native, form, shard, group.first + done, offsets)
-                    began, done = perf_counter(), done + len(batch)
+                    yield Table(batch, native, form, reading.shard, group.first + done, offsets, owned=True)
+                    began, done, rows = perf_counter(), done + len(batch), pace.rows_after(len(batch), offsets.item(-1))
             except (*UNREADABLE, IndexError) as error:
-                if isinstance(source, RemoteRanges) and source.error is not None:
-                    raise source.error from None
+                for each in reader.remotes:
+                    if each.error is not None:
+                        raise each.error from None
+                file.verify()
                 if isinstance(error, MemoryError) or getattr(error, "errno", None):
                     raise
-                file.verify()
-                raise _Damage(" ".join(str(error).split())) from None
-        if done < group.rows:
-            raise _Damage("its columns end early")
-
-    def open(self, shard: int, footer: Footer, group: RowGroup, selection: Selection, *, budget: int) -> Any:
-        """What pyarrow reads a row group from. Of a remote one, about `budget` bytes are fetched at a time."""
-        file = self._fileset.files[shard]
-        if isinstance(file, LocalFile):
-            return pa.OSFile(os.fsencode(file.path))
-        columns = footer.metadata.row_group(group.number)
-        ranges = [chunk_range(columns.column(index)) for index in selection.leaves]
-        return RemoteRanges(file, ranges, budget)
+                raise _Unreadable(problem_of(error)) from None

@@ -1,4 +1,4 @@
-"""Lets pyarrow read a row group of a remote file with few, large requests, made in parallel and ahead of time."""
+"""Reads a row group of a remote file with few, large requests, made in parallel and ahead of time."""
 
 import io
 from bisect import bisect_right
@@ -20,7 +20,7 @@ class _Block:
     start: int
     stop: int
     goes_on: bool = False  # the column that ends it continues in the next block
-    unread: int = 0  # wanted bytes that pyarrow has yet to take
+    unread: int = 0  # wanted bytes that have yet to be taken
     call: Task[list[memoryview]] | None = None
     data: memoryview | None = None
 
@@ -85,6 +85,16 @@ class RemoteRanges(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
+        return b"".join(self._read_parts(size))
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        self._position, done = offset, 0
+        for part in self._read_parts(len(buffer)):
+            buffer[done : done + len(part)] = part
+            done += len(part)
+        return done
+
+    def _read_parts(self, size: int) -> list[bytes | memoryview]:
         stop = self._file.size if size < 0 else min(self._position + size, self._file.size)
         parts, began = [], perf_counter()
         try:
@@ -95,7 +105,7 @@ class RemoteRanges(io.RawIOBase):
             self.error = error
             raise
         self._seconds += perf_counter() - began
-        return b"".join(parts)
+        return parts
 
     def _read_some(self, stop: int) -> bytes | memoryview:
         at, blocks = self._position, self._blocks

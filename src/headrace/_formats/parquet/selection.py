@@ -1,10 +1,13 @@
 """Which columns of a file are read, and how many rows of them at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import groupby
 from typing import Any, NamedTuple
 
-from headrace._decoders.arrow.leaves import enclosing_names, leaves_of, width_of
-from headrace._formats.parquet.footer import Footer, RowGroup
+import pyarrow as pa
+
+from headrace._decoders.arrow.leaves import enclosing_names, leaves_of, storage_of, width_of
+from headrace._formats.parquet.footer import Footer, RowGroup, schema_of
 
 
 class Limit(NamedTuple):
@@ -30,11 +33,21 @@ _COLUMN_BYTES = 5 << 18  # what pyarrow holds for a long column: its dictionary 
 class Pace(NamedTuple):
     first_rows: int
     limit: Limit = _CHUNK
-    threads: bool = False  # decode the columns side by side
+    alone: bool = False  # no other row group is read in turns with it
+    threads: bool = False  # it is worth pyarrow's threads to decode the columns side by side
+    row_bytes: float = 0  # the mean that the footer shows
 
     def rows_after(self, rows: int, size: int) -> int:
         """The length of the chunk that follows one of this many rows and bytes."""
-        return self.limit.rows_of(size / max(rows, 1))
+        return self.limit.rows_of(max(size / max(rows, 1), self.row_bytes))
+
+
+class StoredColumn(NamedTuple):
+    """The chosen part of a top-level column."""
+
+    leaves: list[int]
+    plain: bool  # its Arrow arrays hold the values as Parquet stores them
+    varies: bool  # its rows differ in size
 
 
 class Selection(NamedTuple):
@@ -44,6 +57,11 @@ class Selection(NamedTuple):
     left_out: tuple[str, ...]
     widths: list[int]  # of each leaf's values, or 0 if that varies
     listed: list[bool]  # whether each leaf can have several values in a row
+    columns: list[StoredColumn]
+    schema: Any  # of what is read, with a field for each of `columns`
+
+    def leaves_of(self, columns: Iterable[int]) -> list[int]:
+        return [leaf for column in columns for leaf in self.columns[column].leaves]
 
     def _sizes(self, footer: Footer, group: RowGroup) -> list[int]:
         """Roughly what each leaf of a row group takes once decoded."""
@@ -67,19 +85,29 @@ class Selection(NamedTuple):
 
     def pace(self, footer: Footer, group: RowGroup, *, alone: bool) -> Pace:
         limit, threads = _LONE_CHUNK if alone else _CHUNK, False
+        sizes = self._sizes(footer, group)
         if alone and len(self.leaves) > 1:
             # Short row groups are read side by side, which costs less. One dominant column leaves nothing to share.
-            sizes = self._sizes(footer, group)
             held = _CHUNKS_HELD * min(limit.bytes, sum(sizes) * limit.rows // group.rows)
             if threads := sum(sizes) > held and max(sizes) < 0.75 * sum(sizes):
                 limit = _SHARED_CHUNK
         even = all(self.widths) and not any(self.listed)
-        return Pace(limit.rows_of(sum(self.widths)) if even else _FIRST_ROWS, limit, threads)
+        return Pace(
+            limit.rows_of(sum(self.widths)) if even else _FIRST_ROWS, limit, alone, threads, sum(sizes) / group.rows
+        )
 
 
-def select_leaves(schema: Any, keys: Collection[str] | None) -> Selection:
+def _is_plain(type: Any) -> bool:
+    type, types = storage_of(type), pa.types
+    if type.num_fields:
+        views = isinstance(type, pa.ListViewType | pa.LargeListViewType)
+        return not views and all(_is_plain(type.field(index).type) for index in range(type.num_fields))
+    return not (types.is_null(type) or types.is_decimal(type) or types.is_dictionary(type) or type == pa.date64())
+
+
+def select_leaves(footer: Footer, keys: Collection[str] | None) -> Selection:
     """Those that the stored names `keys` stand for, or all."""
-    leaves = leaves_of(schema)
+    leaves = leaves_of(footer.schema)
     wanted = {
         leaf.together for leaf in leaves if keys is None or any(key in keys for key in enclosing_names(leaf.name))
     }
@@ -87,4 +115,9 @@ def select_leaves(schema: Any, keys: Collection[str] | None) -> Selection:
     left_out = tuple(leaf.name for leaf in leaves if leaf.together not in wanted)
     widths = [width_of(leaf.type) for leaf in chosen.values()]
     listed = [bool(leaf.levels) for leaf in chosen.values()]
-    return Selection(list(chosen), left_out, widths, listed)
+    schema, columns = schema_of(footer, list(chosen)), []
+    for field, (_, group) in zip(schema, groupby(chosen, lambda index: chosen[index].path[0]), strict=True):
+        own = list(group)
+        varies = any(chosen[index].levels or not width_of(chosen[index].type) for index in own)
+        columns.append(StoredColumn(own, _is_plain(field.type), varies))
+    return Selection(list(chosen), left_out, widths, listed, columns, schema)

@@ -1,0 +1,69 @@
+#include "parquet/footer.h"
+
+#include <algorithm>
+
+#include "parquet/compact.h"
+
+namespace headrace::parquet {
+namespace {
+
+using namespace compact;
+
+// Field ids: of the file, a row group, a column chunk, its metadata, and its statistics.
+enum { kRowGroups = 4 };
+enum { kColumns = 1 };
+enum { kMetadata = 3, kCryptoMetadata = 8 };
+enum { kEncodings = 2, kCodec = 4, kStatistics = 12 };
+enum { kNullCount = 3 };
+
+// Reads a struct, and calls `read` to consume each struct in the list that it has at `wanted`.
+template <class Read>
+void each_struct_at(View& input, uint64_t wanted, Read read) {
+  each_field(input, [&](uint64_t id, int type) {
+    if (id != wanted || type != kList) return false;
+    each_item(input, [&](int) { read(); });
+    return true;
+  });
+}
+
+void read_metadata(View& input, ChunkFacts& facts) {
+  each_field(input, [&](uint64_t id, int type) {
+    if (id == kEncodings && type == kList) {
+      each_item(input, [&](int) { facts.encodings |= int64_t{1} << std::min<uint64_t>(next_integer(input), 62); });
+    } else if (id == kCodec && is_integer(type)) {
+      facts.codec = next_integer(input);
+    } else if (id == kStatistics && type == kStruct) {
+      each_field(input, [&](uint64_t inner_id, int inner_type) {
+        if (inner_id != kNullCount || !is_integer(inner_type)) return false;
+        facts.nulls = next_integer(input);
+        return true;
+      });
+    } else {
+      return false;
+    }
+    return true;
+  });
+}
+
+ChunkFacts read_chunk(View& input) {
+  ChunkFacts facts;
+  bool encrypted = false;
+  each_field(input, [&](uint64_t id, int type) {
+    encrypted |= id == kCryptoMetadata;
+    if (id != kMetadata || type != kStruct) return false;
+    read_metadata(input, facts);
+    return true;
+  });
+  return encrypted ? ChunkFacts() : facts;
+}
+
+}  // namespace
+
+std::vector<ChunkFacts> read_chunk_facts(View footer) {
+  std::vector<ChunkFacts> chunks;
+  each_struct_at(footer, kRowGroups,
+                 [&] { each_struct_at(footer, kColumns, [&] { chunks.push_back(read_chunk(footer)); }); });
+  return chunks;
+}
+
+}  // namespace headrace::parquet

@@ -1,0 +1,128 @@
+#include "parquet/pages.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "parquet/compact.h"
+
+namespace headrace::parquet {
+namespace {
+
+constexpr size_t kReadAhead = 256, kLongestHeader = 256 << 20;
+
+// The integers and booleans of a struct, by field id.
+struct Fields {
+  std::optional<int64_t> numbers[8];
+
+  int64_t operator[](size_t id) const { return numbers[id].value_or(-1); }
+  size_t count(size_t id) const {
+    require(0 <= (*this)[id] && (*this)[id] <= INT32_MAX);
+    return static_cast<size_t>(*numbers[id]);
+  }
+};
+
+// `inner` gets the fields of a struct within it: a page header has one, for its type of page.
+Fields next_struct(View& input, Fields* inner) {
+  using namespace compact;
+  Fields fields;
+  each_field(input, [&](uint64_t id, int type) {
+    if (type == kStruct && inner) {
+      *inner = next_struct(input, nullptr);
+    } else if (id < std::size(fields.numbers) && (is_integer(type) || type == kTrue || type == kFalse)) {
+      fields.numbers[id] = is_integer(type) ? next_integer(input) : type == kTrue;
+    } else {
+      return false;
+    }
+    return true;
+  });
+  return fields;
+}
+
+// Field ids: of the header, of what all types of page have, and of the data pages of each version.
+enum { kType = 1, kFullSize = 2, kStoredSize = 3, kChecksum = 4 };
+enum { kEntries = 1, kEncoding = 2 };
+enum { kDefinitionEncoding = 3, kRepetitionEncoding = 4 };
+enum { kEncodingV2 = 4, kDefinitionsSize = 5, kRepetitionsSize = 6, kIsCompressed = 7 };
+
+}  // namespace
+
+struct Pages::Header {
+  Fields common, own;
+};
+
+Pages::Pages(ByteSource& source, ColumnChunk chunk, bool has_repetitions, bool has_definitions)
+    : source_(source),
+      chunk_(std::move(chunk)),
+      has_repetitions_(has_repetitions),
+      has_definitions_(has_definitions),
+      position_(chunk_.start) {
+  require(0 <= chunk_.start && chunk_.start <= chunk_.stop);
+}
+
+void Pages::fetch(uint8_t* to, size_t size) {
+  require(!size || source_.read(position_, to, size) == size);
+  position_ += static_cast<int64_t>(size);
+}
+
+Pages::Header Pages::read_header() {
+  // A header does not say how long it is, and its statistics can hold long strings.
+  for (size_t wanted = kReadAhead;; wanted *= 4) {
+    const size_t had = ahead_.size(), more = std::min(wanted - std::min(wanted, had), unread());
+    ahead_.resize(had + more);
+    fetch(ahead_.data() + had, more);
+    try {
+      View input{ahead_.data(), ahead_.data() + ahead_.size()};
+      Header header;
+      header.common = next_struct(input, &header.own);
+      ahead_.erase(ahead_.begin(), ahead_.end() - static_cast<ptrdiff_t>(input.size()));
+      return header;
+    } catch (const Unhandled&) {
+      if (!unread() || wanted >= kLongestHeader) throw;
+    }
+  }
+}
+
+Block Pages::read_body(size_t size) {
+  const size_t had = ahead_.size();
+  require(size <= had + unread());
+  const size_t total = std::max(std::min(size + kReadAhead, had + unread()), had);
+  Block body(total);
+  std::copy(ahead_.begin(), ahead_.end(), body.data());
+  fetch(body.data() + had, total - had);
+  ahead_.assign(body.data() + size, body.data() + total);
+  return body;
+}
+
+Page Pages::next() {
+  const auto [common, own] = read_header();
+  Page page;
+  page.type = common[kType], page.entries = own.count(kEntries);
+  page.encoding = own[page.type == kDataPageV2 ? size_t{kEncodingV2} : size_t{kEncoding}];
+  require(page.type == kDataPage || page.type == kDataPageV2 || page.type == kDictionaryPage);
+  page.stored = read_body(common.count(kStoredSize));
+  View body{page.stored.data(), page.stored.data() + common.count(kStoredSize)};
+  if (const auto& checksum = common.numbers[kChecksum]) {
+    require(chunk_.crc32 &&
+            chunk_.crc32(0, body.begin, static_cast<uint32_t>(body.size())) == static_cast<uint32_t>(*checksum));
+  }
+  if (page.type == kDataPageV2) {  // whose levels are never compressed
+    page.repetitions = next_bytes(body, own.count(kRepetitionsSize));
+    page.definitions = next_bytes(body, own.count(kDefinitionsSize));
+  }
+  const size_t levels = page.repetitions.size() + page.definitions.size();
+  require(levels <= common.count(kFullSize));
+  if (chunk_.decompress && !body.empty() && !(page.type == kDataPageV2 && own[kIsCompressed] == 0)) {
+    body = chunk_.decompress(body, common.count(kFullSize) - levels, page.decompressed);
+    if (page.decompressed.data() && !levels) page.stored = Block();
+  }
+  if (page.type == kDataPage) {
+    require(!has_repetitions_ || own[kRepetitionEncoding] == kRle);
+    require(!has_definitions_ || own[kDefinitionEncoding] == kRle);
+    if (has_repetitions_) page.repetitions = next_sized(body);
+    if (has_definitions_) page.definitions = next_sized(body);
+  }
+  page.values = body;
+  return page;
+}
+
+}  // namespace headrace::parquet

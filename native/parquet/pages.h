@@ -1,0 +1,57 @@
+// The pages of one column chunk: read in order, checked and decompressed.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/byte_source.h"
+#include "core/memory.h"
+#include "parquet/unhandled.h"
+
+namespace headrace::parquet {
+
+// Returns the `size` bytes that a page stands for. They lie in `room`, or in the page itself.
+using Decompress = std::function<View(View page, size_t size, Block& room)>;
+using Crc32 = uint32_t (*)(uint32_t start, const uint8_t* data, uint32_t size);
+
+// The numbers are Parquet's own.
+enum PageType { kDataPage = 0, kDictionaryPage = 2, kDataPageV2 = 3 };
+enum Encoding { kPlain = 0, kPlainDictionary = 2, kRle = 3, kRleDictionary = 8 };
+
+// What the footer says of a column chunk, and how to read it.
+struct ColumnChunk {
+  int64_t start = 0, stop = 0;  // in the file
+  size_t entries = 0;           // values, nulls and empty lists
+  size_t stored_width = 0;      // the bytes of a plain number or fixed-size string
+  Decompress decompress;        // empty if it is not compressed
+  Crc32 crc32 = nullptr;        // without it, a page that has a checksum is unhandled
+};
+
+// Its views are followed by kPadding readable bytes.
+struct Page {
+  int64_t type = -1, encoding = -1;
+  size_t entries = 0;
+  View repetitions, definitions, values;
+  Block stored, decompressed;
+};
+
+class Pages {
+ public:
+  Pages(ByteSource& source, ColumnChunk chunk, bool has_repetitions, bool has_definitions);
+  Page next();
+
+ private:
+  struct Header;
+  Header read_header();
+  Block read_body(size_t size);
+  size_t unread() const { return static_cast<size_t>(chunk_.stop - position_); }
+  void fetch(uint8_t* to, size_t size);
+
+  ByteSource& source_;
+  ColumnChunk chunk_;
+  bool has_repetitions_, has_definitions_;
+  int64_t position_;
+  std::vector<uint8_t> ahead_;  // read with the last page, so that a header needs no read of its own
+};
+
+}  // namespace headrace::parquet
