@@ -16,11 +16,10 @@ from report import Report
 from workloads import WORKLOADS, shards
 
 import headrace as hr
-from headrace._order.counts import Counts
 from headrace._order.options import OrderOptions
-from headrace._order.plan import Feed
-from headrace._order.windows import Course, first_leg
+from headrace._order.plan import Counted, Plan
 from headrace._records.source import Extent, Profile, ShardTable
+from headrace._sources.counts import RecordCounts
 
 
 def state_size(report: Report, folder: Path) -> None:
@@ -76,11 +75,11 @@ class ListedFiles:
 
 def planning_time(report: Report) -> None:
     source, start = ListedFiles(), time.perf_counter()
-    lap = Course(source, Counts(source), OrderOptions(4096, hr.Shuffle()), 0, 517, 1024).lap(0)
-    Feed(lap, first_leg(lap, 0, 517, 1024).lots).claim()
-    report.at_most("seconds to one rank's first piece, 100,000 files, 1,024 ranks", time.perf_counter() - start, 1)
+    plan = Plan(Counted(source, RecordCounts(source)), OrderOptions(4096, hr.Shuffle()), 0, 0)
+    next(plan.share(517, 1024).reads(plan.start(517, 1024).unopened[0], lambda shards, _: source.extents(shards)))
+    report.at_most("seconds to one rank's first read, 100,000 files, 1,024 ranks", time.perf_counter() - start, 1)
     start = time.perf_counter()
-    covered = sum(lap.plan(rank, 1024).weight for rank in range(1024))
+    covered = sum(plan.share(rank, 1024).weight for rank in range(1024))
     report.at_most("seconds to the shares of all 1,024 ranks", time.perf_counter() - start, 1)
     if covered != source.shards().weights.sum():
         raise SystemExit("the shares do not cover the files")

@@ -11,7 +11,7 @@ from headrace._features.feature_ids import feature_id
 from headrace._features.hashed import Hashed
 from headrace._features.specs import Buffer, Concat, Fixed, Padded, Raw, Steps, VarLen
 from headrace._features.tensor import Tensor
-from headrace._loader import Loader
+from headrace._loader.loader import Loader
 from headrace._mix import mix
 from headrace._order.options import Shuffle
 from headrace._storage.retry import Retry

@@ -1,34 +1,79 @@
 """What a loader reads: one source, or several with weights."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from dataclasses import replace
 from typing import Any
 
-from headrace._errors import UsageError, check_count
-from headrace._order.counts import Counts
+from headrace._errors import SchemaError, UsageError, check_count
 from headrace._order.options import OrderOptions
-from headrace._python.base import PythonSource, Use
-from headrace._python.examples import Assembly
-from headrace._python.indexed import IndexedSource
-from headrace._python.passes import Once, Whole, has_state
-from headrace._python.streams import StreamSource
+from headrace._records.finisher import Finisher
 from headrace._records.source import Source
+from headrace._sources.counts import RecordCounts
+from headrace._sources.files import FileSource
+from headrace._sources.python.base import PythonSource, Use
+from headrace._sources.python.examples import Assembly
+from headrace._sources.python.indexed import IndexedSource
+from headrace._sources.python.passes import Once, Whole, has_state
+from headrace._sources.python.streams import StreamSource
 from headrace._workers.cpus import usable_cpus
 from headrace._workers.processes.pool import Processes
 
 
 class Data:
-    def __init__(self, sources: list[Source], counts: list[Counts], weights: list[float] | None = None) -> None:
-        self._sources, self._counts, self._weights = sources, counts, weights
+    def __init__(
+        self,
+        sources: list[Source],
+        counts: list[RecordCounts],
+        weights: list[float] | None = None,
+        names: list[str] | None = None,
+    ) -> None:
+        self._sources, self._counts, self._weights, self._names = sources, counts, weights, names
 
     @property
     def _in_python(self) -> bool:
         return isinstance(self._sources[0], PythonSource)
 
+    @property
+    def _in_use(self) -> list[bool]:
+        return [weight > 0 for weight in self._weights or [1]]
 
-def _of(*sources: Any, weights: list[float] | None = None) -> Data:
-    return Data(list(sources), [Counts(source) for source in sources], weights)
+    @property
+    def _keys(self) -> list[int]:
+        """For each source's draws. A named one keeps its key when others come and go."""
+        if self._names is None:
+            return list(range(len(self._sources)))
+        return [int.from_bytes(hashlib.blake2b(os.fsencode(name), digest_size=8).digest()) for name in self._names]
+
+    def _finisher(self) -> Finisher:
+        """A batch is finished once, after mixing, so all sources that have data must ask for the same."""
+        first, *others = [source for source in self._sources if source.shards().weights.any()] or self._sources[:1]
+        for other in others:
+            if odd := sorted(_padded_by_batch(first).items() ^ _padded_by_batch(other).items()):
+                name, spec = odd[0]
+                raise SchemaError(
+                    f"Column {name!r} is {spec} in only some datasets of the mix. That pads each batch as a whole, so "
+                    "declare it alike in all of them, or give it a fixed length or size.",
+                    feature=name,
+                )
+        finish = first.finisher()
+        return finish if isinstance(finish, Finisher) else Finisher(finish)
+
+
+def _padded_by_batch(source: Source) -> dict[str, str]:
+    features = source.features() if isinstance(source, FileSource) else None
+    specs: Any = features.items() if isinstance(features, dict) else ()
+    return {
+        name: repr(replace(spec, key=None) if getattr(spec, "key", None) else spec)
+        for name, spec in specs
+        if spec._finisher(name)
+    }
+
+
+def _of(*sources: Any, weights: list[float] | None = None, names: list[str] | None = None) -> Data:
+    return Data(list(sources), [RecordCounts(source) for source in sources], weights, names)
 
 
 def stream(open_shard: Callable[..., Iterable[Any]], shards: int) -> Data:
@@ -71,9 +116,11 @@ def for_loader(
     data: Data,
     options: OrderOptions,
     collate: Callable[[list[Any]], Any] | None,
+    *,
     single_rows: bool,
     filtered: bool,
-    uneven: str | None,
+    padded: bool,
+    divided: bool,
     processes: Processes | None,
 ) -> Data:
     """Binds Python datasets to one loader. Files are the same for all."""
@@ -90,11 +137,11 @@ def for_loader(
     if processes is not None:
         processes.share(assembly)
     sources = [
-        source.bound(Use(options, assembly, part, mixed, filtered, uneven == "pad", processes))
+        source.bound(Use(options, assembly, part, mixed, filtered, padded, divided, processes))
         for part, source in enumerate(data._sources)
         if isinstance(source, PythonSource)
     ]
-    return _of(*sources, weights=data._weights)
+    return _of(*sources, weights=data._weights, names=data._names)
 
 
 def default_threads(data: Data, processes: Processes | None) -> int:

@@ -11,9 +11,9 @@ from headrace._errors import SchemaError, check_choice
 from headrace._features.infer import Features, check_features
 from headrace._features.specs import Raw
 from headrace._formats.detect import FORMATS
-from headrace._order.counts import Counts
-from headrace._runtime.load import checked_share, load
-from headrace._runtime.scan import scan
+from headrace._loading.load import load, load_options
+from headrace._loading.scan import scan
+from headrace._sources.counts import RecordCounts
 from headrace._sources.files import FileSource
 from headrace._storage.compression import COMPRESSIONS
 from headrace._storage.listing import list_files, path_list
@@ -24,8 +24,8 @@ from headrace._types import Column, Columns
 class Dataset(Data):
     """Files of records. Make one with `hr.dataset`, and give it to `hr.Loader`."""
 
-    def __init__(self, source: FileSource, counts: Counts | None = None) -> None:
-        super().__init__([source], [counts or Counts(source)])
+    def __init__(self, source: FileSource, counts: RecordCounts | None = None) -> None:
+        super().__init__([source], [counts or RecordCounts(source)])
         self._source = source
 
     @property
@@ -86,7 +86,7 @@ class Dataset(Data):
             threads: By default the CPUs that this process may use.
             progress: Show a progress bar.
         """
-        return load(self._source, self._counts[0], checked_share(rank, world_size, partition, threads, progress), to)
+        return load(self._source, self._counts[0], load_options(rank, world_size, partition, threads, progress), to)
 
     def _as_stored(self) -> "Dataset":
         return Dataset(self._source.as_stored(), self._counts[0])

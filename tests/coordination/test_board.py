@@ -51,7 +51,7 @@ def test_progress_stays_small_behind_a_file_that_is_never_finished(files, stop):
 
 
 def test_a_worker_holds_a_bounded_number_of_files_that_give_it_nothing(tmp_path, sqlite_url, monkeypatch):
-    monkeypatch.setattr("headrace._coordination.stream._MOST_EMPTY_FILES", 10)
+    monkeypatch.setattr("headrace._coordination.feed._MOST_EMPTY_FILES", 10)
     held = []
 
     def first_and_last(batch):

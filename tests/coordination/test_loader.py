@@ -293,7 +293,7 @@ def test_no_files_are_an_empty_epoch(tmp_path, sqlite_url):
     [({"filter": lambda batch: batch["id"] < 0}, "never give a batch"), ({"file_keep_rate": 1e-12}, "kept no file")],
 )
 def test_repeating_nothing_is_an_error(tmp_path, sqlite_url, options, message, monkeypatch):
-    monkeypatch.setattr("headrace._coordination.stream._MOST_EMPTY_FILES", 10)
+    monkeypatch.setattr("headrace._coordination.feed._MOST_EMPTY_FILES", 10)
     data = hr.dataset(write_ids(tmp_path / "data", [2, 2]))
     with pytest.raises(hr.HeadraceError, match=message):
         list(hr.Loader(data, 4, repeat=True, coordinator=sqlite_url, **options))

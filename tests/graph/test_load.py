@@ -8,7 +8,7 @@ from support.scripts import evaluate
 from support.wire import write_ids, write_records
 
 import headrace as hr
-from headrace._runtime import piles
+from headrace._loading import buffers
 
 FEATURES = {
     "id": hr.Fixed("int32"),
@@ -88,16 +88,16 @@ def test_bad_arguments_are_named(data, options):
         data.load(**options)
 
 
-def test_piles_grow_on_systems_that_cannot_move_pages(monkeypatch):
+def test_buffers_grow_on_systems_that_cannot_move_pages(monkeypatch):
     class Unmovable(mmap.mmap):
         def resize(self, size):
             raise SystemError("no mremap()")
 
     monkeypatch.setattr(mmap, "mmap", Unmovable)
-    pile = piles.ArrayPile("int64")
+    buffer = buffers.ArrayBuffer("int64")
     for part in np.split(np.arange(300_000), 30):
-        pile.add(part)
-    assert np.array_equal(pile.finish(), np.arange(300_000))
+        buffer.add(part)
+    assert np.array_equal(buffer.finish(), np.arange(300_000))
 
 
 @pytest.mark.parametrize("call", ["hr.dataset(files).load()['x']", "graph_table(files, ('a', 'b'), ['x']).features"])

@@ -164,7 +164,7 @@ def test_rank_zeros_state_is_enough_after_a_change_of_world_size(data):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"seed": 1}, "seed is 0 in the saved state but 1 here"), ({"batch_size": 5}, "batch_size is 4"),
+    [({"seed": 1}, "seed is 0 in the saved state but 1 here"), ({"drop_last": True}, "drop_last is"),
      ({"shuffle": hr.Shuffle(records=9)}, "shuffle.records is 65536"), ({"keep_rate": 0.5}, "keep_rate")],
 )  # fmt: skip
 def test_a_changed_option_is_named(data, options, words):

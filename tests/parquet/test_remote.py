@@ -10,11 +10,10 @@ from support.parquet import write_table
 from support.proxy import Fault
 
 import headrace as hr
-from headrace._order import options
-from headrace._order.pieces import bytes_fetched
+from headrace._order.rules import Rules
 from headrace._records.source import Span
-from headrace._runtime import rows as decoding
-from headrace._runtime import supply
+from headrace._stages import read_ahead
+from headrace._stages.read_ahead import bytes_fetched
 from headrace._storage import arrow_store
 from headrace._storage.files import TAIL
 from headrace._storage.store import requests
@@ -62,9 +61,9 @@ GROUPS, ROWS = 120, 4096
 def groups(tmp_path, store, monkeypatch):
     """A dataset of many row groups, of which only a few are decoded ahead, as if each then took much memory."""
     write_table(tmp_path / "t", {"a": noise(GROUPS * ROWS)}, row_group_size=ROWS, use_dictionary=False)
-    monkeypatch.setattr(supply, "_BYTES_AHEAD", 0)
-    monkeypatch.setattr(options, "ORDERED_WINDOW", 1)
-    monkeypatch.setattr(decoding, "UNIT_BYTES", 1)
+    monkeypatch.setattr(read_ahead, "_BYTES_AHEAD", 0)
+    monkeypatch.setattr(Rules, "ORDERED_WINDOW_BYTES", 1)
+    monkeypatch.setattr(Rules, "UNIT_BYTES", 1)
     return store.dataset(tmp_path)
 
 

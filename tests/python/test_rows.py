@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace._python.collate import collate
-from headrace._python.rows import from_rows, stack_rows, to_rows
+from headrace._sources.python.collate import collate
+from headrace._sources.python.rows import from_rows, stack_rows, to_rows
 
 Pair = namedtuple("Pair", "left right")
 

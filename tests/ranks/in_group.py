@@ -41,8 +41,8 @@ def failure(action):
 
 
 @scenario
-def drop_by_default():
-    each = loader(shuffle=True, partition="files")
+def drop_when_asked():
+    each = loader(shuffle=True, partition="files", uneven="drop")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         steps = train(each)

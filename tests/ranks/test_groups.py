@@ -23,8 +23,8 @@ def all_ids(ranks):
     return sorted(id for steps in ranks for ids in steps for id in ids)
 
 
-def test_a_shuffled_loader_drops_counts_and_warns(results):
-    ranks = results["drop_by_default"]
+def test_drop_counts_and_warns(results):
+    ranks = results["drop_when_asked"]
     assert [len(rank["steps"]) for rank in ranks] == [1, 1, 1]
     assert [rank["dropped"] for rank in ranks] == [6, 6, 0]
     assert "left out 6 records" in ranks[0]["warnings"][0]

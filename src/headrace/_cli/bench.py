@@ -11,7 +11,7 @@ from headrace._cli.output import counted, progress, say, show_json, show_table
 from headrace._dataset import dataset
 from headrace._errors import UsageError
 from headrace._features.specs import Raw
-from headrace._loader import Loader
+from headrace._loader.loader import Loader
 from headrace._order.options import IN_ORDER, Shuffle
 from headrace._workers.cpus import usable_cpus
 

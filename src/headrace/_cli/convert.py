@@ -13,7 +13,7 @@ from headrace._cli.walk import filled_shards
 from headrace._dataset import Dataset, dataset
 from headrace._errors import SchemaError, UsageError
 from headrace._features.specs import Raw
-from headrace._runtime.scan import scan
+from headrace._loading.scan import scan
 from headrace._writing.example import RoundingWarning
 from headrace._writing.names import choose_target
 from headrace._writing.writer import Writer

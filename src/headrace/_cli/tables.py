@@ -17,7 +17,7 @@ from headrace._features.base import DrawKeys, Request, Spec, Stored
 from headrace._features.feature_ids import id_of
 from headrace._features.specs import Steps, VarLen
 from headrace._features.survey import Survey
-from headrace._runtime.scan import scan
+from headrace._loading.scan import scan
 from headrace._sources.files import FileSource
 from headrace._types import Columns
 

@@ -1,1 +1,1 @@
-"""Which records go to which rank, and in which order. Nothing here starts a thread."""
+"""Which records come in which order. It is arithmetic: no thread is started here, and no file is opened."""

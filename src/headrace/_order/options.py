@@ -1,19 +1,11 @@
-"""The options that decide the order, and the layout that follows from them. Stored states rest on every number here."""
+"""The options that decide the order, and the layout that follows from them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from headrace._errors import check_count
+from headrace._order.rules import Rules
 from headrace._records.source import Profile
-
-# A window is drawn from at least `_RUNS` places. More mix sorted data better, but each is a request to a store, so only
-# a window of fewer than `_LONG_WINDOW` records gets more, to make up for its length.
-_RUNS, _MOST_RUNS, _LONG_WINDOW = 64, 192, 65_536
-_RECORDS_PER_EXTRA_RUN = 40  # a request to a store also fetches about 20 records past its range
-_SMALLEST_RANGE, _ORDERED_RANGE, _LARGEST_READ = 16 << 10, 4 << 20, 8 << 20
-_RECORDS_PER_RANGE = 8  # each range also reads about one record that is not its own
-ORDERED_WINDOW, _ORDERED_WINDOW_CAP = 8 << 20, 64 << 20
-_OPEN_RANGES_CAP = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -56,13 +48,19 @@ class OrderOptions:
     file_keep_rate: float = 1.0
     repeat: bool = False
 
+    @property
+    def batch_group(self) -> int:
+        """The records that are permuted as one; 0 if the window over records already covers all the batches."""
+        batches = self.shuffle.batches
+        return self.batch_size if batches > 1 and batches * self.batch_size > self.shuffle.records else 0
+
 
 class Layout(NamedTuple):
-    grain: int  # the length of the ranges that files are cut into
-    whole: bool  # files are not cut, except between ranks
-    scatter: bool  # ranges are read in random order
-    bundle: int  # ranges in each piece
-    slots: int  # pieces open at once
+    grain: int  # the length of the spans that shards are cut into
+    whole: bool  # shards are not cut, except between ranks
+    scatter: bool  # spans are read in random order
+    bundle: int  # spans in each read
+    slots: int  # reads open at once
     run: int  # records from each in turn
     window: int  # records
     max_bytes: int
@@ -76,26 +74,26 @@ class Layout(NamedTuple):
 
 def lay_out(options: OrderOptions, profile: Profile) -> Layout:
     shuffle, batch_size, weight = options.shuffle, options.batch_size, profile.record_weight
-    record_group = shuffle.records if shuffle.records > 1 else 0
-    batch_group = batch_size if shuffle.batches > 1 and shuffle.batches * batch_size > record_group else 0
+    record_group, batch_group = shuffle.records if shuffle.records > 1 else 0, options.batch_group
     if record_group or batch_group:
         window, max_bytes = max(record_group, batch_group * shuffle.batches), shuffle.max_bytes
     else:
-        window = max(ORDERED_WINDOW // (weight * batch_size), 1) * batch_size
-        max_bytes = _ORDERED_WINDOW_CAP
+        window = max(Rules.ORDERED_WINDOW_BYTES // (weight * batch_size), 1) * batch_size
+        max_bytes = Rules.ORDERED_WINDOW_CAP
 
     whole = shuffle.interleave is not None or shuffle.run is not None
     scatter = shuffle.files and bool(record_group) and not whole
     mixed_bytes = max(min(record_group * weight, max_bytes), 1)
-    run = shuffle.run or profile.run or max(mixed_bytes // weight // _RUNS, 1)
-    smallest = max(_SMALLEST_RANGE, _RECORDS_PER_RANGE * weight)
-    grain, bundle, slots = max(_ORDERED_RANGE, smallest), 1, shuffle.interleave or (16 if whole else 1)
+    run = shuffle.run or profile.run or max(mixed_bytes // weight // Rules.PLACES, 1)
+    smallest = max(Rules.SMALLEST_SPAN, Rules.RECORDS_PER_SPAN * weight)
+    grain, bundle = max(Rules.ORDERED_SPAN, smallest), 1
+    slots = shuffle.interleave or (Rules.WHOLE_SHARDS_OPEN if whole else 1)
     if scatter:
-        affordable = min(mixed_bytes // weight // _RECORDS_PER_EXTRA_RUN, _MOST_RUNS)
-        places = max(min(_RUNS * _LONG_WINDOW // record_group, affordable), _RUNS)
-        grain = max(min(mixed_bytes // places, _LARGEST_READ), smallest)
-        # Where ranges are too long to give a window enough runs, several are read side by side.
-        needed = min(-(-_RUNS * grain // mixed_bytes), _RUNS, record_group, _OPEN_RANGES_CAP // grain)
-        slots = max(needed, profile.interleave, 1)
-        bundle = min(max(_LARGEST_READ // grain, 1), _RUNS // 2) if slots == 1 else 1
+        affordable = min(mixed_bytes // weight // Rules.RECORDS_PER_EXTRA_PLACE, Rules.MOST_PLACES)
+        places = max(min(Rules.PLACES * Rules.LONG_WINDOW // record_group, affordable), Rules.PLACES)
+        grain = max(min(mixed_bytes // places, Rules.LARGEST_READ), smallest)
+        # Where spans are too long to give a window enough places, several are read side by side.
+        needed = -(-Rules.PLACES * grain // mixed_bytes)
+        slots = max(min(needed, Rules.PLACES, record_group, Rules.OPEN_SPANS_BYTES // grain), profile.interleave, 1)
+        bundle = min(max(Rules.LARGEST_READ // grain, 1), Rules.PLACES // 2) if slots == 1 else 1
     return Layout(grain, whole, scatter, bundle, slots, run, window, max_bytes, record_group, batch_group)

@@ -1,54 +1,73 @@
-"""Divides what some ranks have left among another number of ranks. It is arithmetic: no file is read."""
+"""Divides what some ranks have left among another number of ranks."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Generic, TypeVar
 
+from headrace._order.cursor import Cursor, Slice, WindowStart
 from headrace._order.keys import derive
-from headrace._order.route import Leg, Lot, Route
-from headrace._order.windows import Course, first_leg
+from headrace._order.plan import Schedule
+
+T = TypeVar("T")
 
 
-def reshard(course: Course, routes: Sequence[Route]) -> Route:
-    """The route of `course.rank` of `course.world`, given the routes of all the old ranks."""
-    next_lap = max(route.next_lap for route in routes)
-    old = [leg for route in routes for leg in route.legs]
-    # A rank that lags by whole laps still owes them.
-    for number in range(min(route.next_lap for route in routes), next_lap):
-        lap = course.lap(number)
-        old += [
-            first_leg(lap, number, rank, len(routes)) for rank, each in enumerate(routes) if each.next_lap <= number
-        ]
-    legs: list[Leg] = []
-    for number in sorted({leg.lap for leg in old}):
-        of_lap = [leg for leg in old if leg.lap == number]
-        legs += _window_parts([leg for leg in of_lap if leg.part], course)
-        rest = [leg for leg in of_lap if not leg.part]
-        if lots := tuple(_lot_parts([lot for leg in rest for lot in leg.slots + leg.lots], course)):
-            salt = derive(course.rank, *(value for leg in rest for value in (leg.salt, leg.window))) >> 16
-            legs.append(Leg(number, salt, 0, lots))
-    return Route(tuple(legs), next_lap)
+class Line(Generic[T]):
+    """Weighted items, laid end to end."""
+
+    def __init__(self, items: Sequence[T], weights: Sequence[int]) -> None:
+        self._items, self._bounds = items, list(accumulate(weights, initial=0))
+        self.total = self._bounds[-1]
+
+    def between(self, low: int, high: int) -> Iterator[tuple[T, int, int, int]]:
+        """Each item that `[low, high)` covers, with the range of it that is covered and its weight."""
+        for index in range(bisect_right(self._bounds, low) - 1, len(self._items)):
+            base, end = self._bounds[index : index + 2]
+            if base >= high:
+                return
+            if max(low, base) < min(high, end):
+                yield self._items[index], max(low, base) - base, min(high, end) - base, end - base
+
+    def part(self, index: int, parts: int) -> Iterator[tuple[T, int, int, int]]:
+        return self.between(self.total * index // parts, self.total * (index + 1) // parts)
 
 
-def _my_parts(weights: list[int], course: Course) -> Iterator[tuple[int, int, int]]:
-    """Lays the weights end to end, and yields (index, from, to) for those that this rank's equal part covers."""
-    total, base = sum(weights), 0
-    low, high = (total * rank // course.world for rank in (course.rank, course.rank + 1))
-    for index, weight in enumerate(weights):
-        if max(low, base) < min(high, base + weight):
-            yield index, max(low - base, 0), min(high - base, weight)
-        base += weight
+def cut_window(start: WindowStart, low: int, high: int, weight: int) -> WindowStart:
+    """A half-delivered window keeps its permutation. Each rank that gets some of its rows forms it again."""
+    first, stop = start.rows or (0, 0)
+    return start._replace(rows=(first + (stop - first) * low // weight, first + (stop - first) * high // weight))
 
 
-def _window_parts(windows: list[Leg], course: Course) -> Iterator[Leg]:
-    """A half-delivered window keeps its permutation; each new rank forms it again and takes its own range."""
-    parts = [leg.part for leg in windows if leg.part]
-    for index, low, high in _my_parts([stop - start for start, stop in parts], course):
-        yield windows[index]._replace(part=(parts[index][0] + low, parts[index][0] + high))
+def cut_slice(part: Slice, low: int, high: int, weight: int) -> Slice:
+    length = part.stop - part.start
+    return part._replace(start=part.start + length * low // weight, stop=part.start + length * high // weight)
 
 
-def _lot_parts(lots: list[Lot], course: Course) -> Iterator[Lot]:
-    weights = [(lot.stop - lot.start) * (max(lot.cursor.left, 1) if lot.cursor else 1000) for lot in lots]
-    for index, low, high in _my_parts(weights, course):
-        lot = lots[index]
-        start, stop = (lot.start + (lot.stop - lot.start) * at // weights[index] for at in (low, high))
-        if start < stop:
-            yield lot._replace(start=start, stop=stop)
+def spelled_out(schedule: Schedule, cursors: Sequence[Cursor], next_pass: int) -> list[list[WindowStart]]:
+    """What each rank owes before a pass. That includes any whole passes that it lags by."""
+    return [
+        [*cursor.starts, *(schedule.plan(n).start(rank, len(cursors)) for n in range(cursor.next_pass, next_pass))]
+        for rank, cursor in enumerate(cursors)
+    ]
+
+
+def reshard(schedule: Schedule, cursors: Sequence[Cursor], ranks: Sequence[int], world: int) -> list[Cursor]:
+    """The cursors of some `ranks` of `world`, given those of all the old ranks."""
+    next_pass = max(cursor.next_pass for cursor in cursors)
+    owed = spelled_out(schedule, cursors, next_pass)
+    # Where ranks stood comes before the passes that they had not begun.
+    old = [start for cursor in cursors for start in cursor.starts]
+    old += [start for starts, cursor in zip(owed, cursors, strict=True) for start in starts[len(cursor.starts) :]]
+    new: list[list[WindowStart]] = [[] for _ in ranks]
+    for number in sorted({start.pass_number for start in old}):
+        begun = [start for start in old if start.pass_number == number and start.rows]
+        rest = [start for start in old if start.pass_number == number and not start.rows]
+        slices = [part for start in rest for part in start.opened + start.unopened]
+        rows = Line(begun, [start.rows[1] - start.rows[0] for start in begun if start.rows])
+        weights = Line(slices, [(s.stop - s.start) * (max(s.offset.left, 1) if s.offset else 1000) for s in slices])
+        for rank, starts in zip(ranks, new, strict=True):
+            starts += [cut_window(*each) for each in rows.part(rank, world)]
+            if mine := tuple(s for each in weights.part(rank, world) if (s := cut_slice(*each)).start < s.stop):
+                salt = derive(rank, *(value for start in rest for value in (start.salt, start.window))) >> 16
+                starts.append(WindowStart(number, salt, 0, mine))
+    return [Cursor(tuple(starts), next_pass) for starts in new]

@@ -1,137 +1,123 @@
-"""Follows a route, window by window. Shuffling permutes references: no record is moved."""
+"""Forms the windows that follow a cursor. Shuffling permutes references: no record is moved."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from headrace import _native
-from headrace._order.counts import Counts
-from headrace._order.interleave import Interleaver, Supply, Taken
+from headrace._order.cursor import Cursor, Slice, WindowStart
+from headrace._order.interleave import Interleaver, Reads, WindowDraft
 from headrace._order.keys import FULL, Use, derive, permutation
-from headrace._order.options import Layout, OrderOptions, lay_out
-from headrace._order.pieces import Piece
-from headrace._order.plan import Feed, Lap
-from headrace._order.route import Leg, Lot, Route
+from headrace._order.options import Layout
+from headrace._order.plan import Plan, Schedule
+from headrace._order.reads import Read
 from headrace._records.source import RecordSet, Source
 from headrace._tally import Tally
 from headrace._types import Ints
 
 
-@dataclass(frozen=True)
-class Course:
-    """One source in one epoch, as one rank sees it."""
-
-    source: Source
-    counts: Counts
-    options: OrderOptions
-    key: int  # of the seed, the epoch and the source's place in a mix
-    rank: int
-    world: int
-
-    @cached_property
-    def layout(self) -> Layout:
-        return lay_out(self.options, self.source.profile())
-
-    def lap(self, number: int) -> Lap:
-        return Lap(self.source, self.counts, self.options, self.layout, derive(self.key, number))
-
-
-def first_leg(lap: Lap, number: int, rank: int, world: int) -> Leg:
-    weight = lap.plan(rank, world).weight
-    return Leg(number, rank, 0, (Lot(rank, world, 0, weight),) if weight else ())
-
-
-class Bounds(NamedTuple):
-    """A window's place in its route. It holds no records, so keeping it costs nothing."""
-
-    leg: Leg  # that formed it
-    stop: int  # where this rank's part of it ends
-    after: Route
-
-    def route_at(self, index: int) -> Route:
-        """What is left when the window's records before `index` are behind us."""
-        if index >= self.stop:
-            return self.after
-        return Route((self.leg._replace(part=(index, self.stop)), *self.after.legs), self.after.next_lap)
-
-
 class Window(NamedTuple):
+    source: Source
     chunks: list[RecordSet]
-    refs: Ints  # in delivery order; this rank's are `refs[start:bounds.stop]`
-    start: int
-    bounds: Bounds
-    lap_key: int
+    refs: Ints  # in delivery order
+    rows: tuple[int, int]  # those of them that are this rank's to deliver
+    # From a row and the end of `rows`, what is left once the rows before it are delivered. It holds no records.
+    cursor_at: Callable[[int, int], Any]
+    pass_key: int
     key: int
     tally: Tally
-    finished: list[Piece]
-    ends_lap: bool  # a lap that was read from its start ends here
+    ends_pass: bool = False  # a pass that was read from its start ends here
 
 
-def windows(course: Course, route: Route, open_supply: Callable[[Feed], Supply]) -> Iterator[Window]:
-    legs, next_lap = list(route.legs), route.next_lap
-    lap: Lap | None = None
-    interleaver, reached = None, None
-    while legs or next_lap == 0 or course.options.repeat:
-        whole_lap, notes = not legs, Tally()
-        number = next_lap if whole_lap else legs[0].lap
-        if lap is None or lap.key != derive(course.key, number):
-            lap = course.lap(number)
-        if whole_lap:
-            legs.append(first_leg(lap, number, course.rank, course.world))
-            next_lap += 1
-            _note_share(course, lap, notes)
-        leg = legs.pop(0)
-        # After a resume, the leg that follows the half-delivered window goes on with the same open readers.
-        if interleaver is None or reached is None or not _same_place(reached, leg):
-            supply = open_supply(Feed(lap, leg.slots + leg.lots))
-            interleaver = Interleaver(supply, course.layout, len(leg.slots), leg.turn, leg.used)
+class SliceReads(Reads[tuple[Slice, Read]], Protocol):
+    def unopened(self) -> tuple[Slice, ...]: ...
+
+
+def windows(
+    schedule: Schedule,
+    rank: int,
+    world: int,
+    cursor: Cursor,
+    open_reads: Callable[[Plan, tuple[Slice, ...]], SliceReads],
+) -> Iterator[Window]:
+    starts, next_pass = list(cursor.starts), cursor.next_pass
+    reached: WindowStart | None = None
+    while starts or next_pass == 0 or schedule.options.repeat:
+        whole_pass, draft = not starts, WindowDraft()
+        plan = schedule.plan(next_pass if whole_pass else starts[0].pass_number)
+        if whole_pass:
+            starts.append(plan.start(rank, world))
+            next_pass += 1
+            _note_share(plan, rank, world, draft.tally)
+        start = starts.pop(0)
+        # After a resume, what follows the half-delivered window goes on with the same open readers.
+        if reached is None or _place(reached) != _place(start):
+            reads = open_reads(plan, start.opened + start.unopened)
+            interleaver = Interleaver(reads, plan.layout, len(start.opened), start.turn, start.used)
         more = True
         while more:
-            taken, failure = Taken(), None
-            taken.tally, notes = notes, Tally()
+            failure = None
             try:
-                more = _fill(interleaver, taken, course.layout) and leg.part is None
+                more = _fill(interleaver, draft, plan.layout, start.rows) and start.rows is None
             except Exception as error:
                 # In file order, the records before the damage can still be delivered.
-                if course.layout.permutes or leg.part is not None:
+                if plan.layout.permutes or start.rows is not None:
                     raise
                 failure = error
-            reached = Leg(leg.lap, leg.salt, leg.window + 1, *interleaver.state(), interleaver.turn, interleaver.used)
-            after = Route((reached, *legs) if more else tuple(legs), next_lap)
-            key = derive(lap.key, Use.WINDOW, leg.salt, leg.window)
-            start, stop = leg.part or (0, taken.count)
-            if leg.part is not None:
-                taken.tally = Tally()  # it was counted when the window was first entered
-            refs, bounds = permute(taken.refs(), course.layout, key), Bounds(leg, min(stop, taken.count), after)
-            ends_lap = whole_lap and not more
-            yield Window(taken.chunks, refs, start, bounds, lap.key, key, taken.tally, taken.finished, ends_lap)
+            reached = _next_start(start, reads, interleaver)
+            after = Cursor((reached, *starts) if more else tuple(starts), next_pass)
+            key = derive(plan.key, Use.WINDOW, start.salt, start.window)
+            yield Window(
+                plan.source,
+                draft.chunks,
+                permute(draft.refs(), plan.layout, key),
+                start.rows or (0, FULL),
+                partial(_cursor_at, start, after),
+                plan.key,
+                key,
+                draft.tally if start.rows is None else Tally(),  # it was counted when the window was first entered
+                whole_pass and not more,
+            )
             if failure is not None:
                 raise failure
-            leg = reached
+            start, draft = reached, WindowDraft()
 
 
-def _note_share(course: Course, lap: Lap, tally: Tally) -> None:
-    tally.count("files_sampled_out", lap.division(course.world).left_out)
-    files = len(course.source.shards().weights)
-    if course.options.partition == "files" and 0 < files <= course.rank:
-        tally.warn([f'Rank {course.rank} has no data: there are only {files} files. Use partition="bytes".'])
+def _cursor_at(start: WindowStart, after: Cursor, row: int, stop: int) -> Cursor:
+    return after if row >= stop else Cursor((start._replace(rows=(row, stop)), *after.starts), after.next_pass)
 
 
-def _same_place(first: Leg, second: Leg) -> bool:
-    def essence(leg: Leg) -> tuple[object, ...]:
-        slots = [(lot[:4], lot.cursor.taken if lot.cursor else 0) for lot in leg.slots]
-        return leg.lap, leg.lots, slots, leg.turn, leg.used
+def _next_start(start: WindowStart, reads: SliceReads, interleaver: Interleaver[tuple[Slice, Read]]) -> WindowStart:
+    opened = []
+    for slot in interleaver.slots:
+        part, read = slot.read
+        if slot.chunk is not None:
+            part = Slice(*part[:4], slot.chunk.offset(slot.row, read, part.stop - part.start))
+        opened.append(part)
+    turn = interleaver.turn, interleaver.used
+    return WindowStart(start.pass_number, start.salt, start.window + 1, reads.unopened(), tuple(opened), *turn)
 
-    return essence(first) == essence(second)
+
+def _place(start: WindowStart) -> tuple[object, ...]:
+    opened = [(part[:4], part.offset.taken if part.offset else 0) for part in start.opened]
+    return start.pass_number, start.unopened, opened, start.turn, start.used
 
 
-def _fill(interleaver: Interleaver, taken: Taken, layout: Layout) -> bool:
-    more = interleaver.fill(taken, layout.window, layout.max_bytes)
+def _note_share(plan: Plan, rank: int, world: int, tally: Tally) -> None:
+    tally.count("files_sampled_out", plan.division(world).left_out)
+    files = len(plan.source.shards().weights)
+    if plan.options.partition == "files" and 0 < files <= rank:
+        tally.warn([f'Rank {rank} has no data: there are only {files} files. Use partition="bytes".'])
+
+
+def _fill(interleaver: Interleaver[Any], draft: WindowDraft, layout: Layout, rows: tuple[int, int] | None) -> bool:
+    # A window in file order holds whole batches, so it may have been longer under another batch size.
+    count = layout.window if rows is None or layout.permutes else max(layout.window, rows[1])
+    more = interleaver.fill(draft, count, layout.max_bytes)
     if more and layout.batch_group:
-        return interleaver.fill(taken, taken.count + -taken.count % layout.batch_group, FULL)
+        return interleaver.fill(draft, draft.count + -draft.count % layout.batch_group, FULL)
     return more
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from typing import Any, NamedTuple
 
 from headrace._errors import UsageError
@@ -70,6 +71,25 @@ def _environment_ranks() -> Ranks:
             "and world_size=."
         )
     return Ranks(int(rank), int(world))
+
+
+def warn_of_launcher() -> None:
+    """For a loader that found no rank. A lone task in a larger allocation sees these too, so they give no share."""
+    env = os.environ
+    tasks = {
+        "srun": env.get("SLURM_STEP_NUM_TASKS", env.get("SLURM_NTASKS")) if "SLURM_PROCID" in env else None,
+        "mpirun": env.get("OMPI_COMM_WORLD_SIZE") or env.get("PMI_SIZE") or env.get("MV2_COMM_WORLD_SIZE"),
+        "a TPU pod": str(env.get("TPU_WORKER_HOSTNAMES", "").count(",") + 1),
+    }
+    for launcher, count in tasks.items():
+        if count and count.isdecimal() and int(count) > 1:
+            warnings.warn(
+                f"This process seems to be one of {count} under {launcher}, but the loader found no rank, so each "
+                "would read all the data. Start the process group first, or pass rank= and world_size=. If this "
+                "process should read everything, pass world_size=1.",
+                stacklevel=5,
+            )
+            return
 
 
 def refuse_dataloader_worker() -> None:

@@ -11,17 +11,12 @@ from headrace._types import Array, Columns, Ints, Json
 
 @dataclass(frozen=True)
 class ShardTable:
-    """A source's files or shards. Making it opens none of them."""
+    """A source's shards: its files, or the streams of a Python dataset. Making it opens none of them."""
 
     names: Sequence[str]
     weights: Ints  # bytes, for files. Positions within a shard count in the same unit.
     counts: Ints | None = None  # records in each, if known without reading
     versions: Sequence[str] | None = None  # if given, counts may be cached for as long as these stay the same
-
-
-# The loader decodes about this much at a time: enough that the Python around it, which holds the GIL, costs little. No
-# more, since batches are views of the unit and one that is kept pins it. A filter's draws, and so states, rest on it.
-UNIT_BYTES = 5 << 20
 
 
 class Profile(NamedTuple):
@@ -31,16 +26,24 @@ class Profile(NamedTuple):
     interleave: int = 1  # how many shards that cannot be cut a shuffle should read at once
     digest: str = ""  # of the sampled content
     run: int = 0  # records that a shuffle should take from each shard in turn; 0 leaves that to their weight
-    open_bytes: int = 0  # the memory that the reader of one extent holds, if that is far more than a range
+    open_bytes: int = 0  # the memory that the reader of one extent holds, if that is far more than a span
+    once: bool = False  # it cannot be read a second time
 
 
 class Extent(NamedTuple):
-    """A stretch of a shard. A shard's extents cover its weight, in order, and none is empty."""
+    """A part of a shard as it is stored. A shard's extents cover its weight, in order, and none is empty."""
 
     start: int
     stop: int
     cuttable: bool  # any part of it can be read alone; otherwise it is read whole, and shared record by record
     records: int | None = None  # if known without reading
+
+
+class CountedExtent(NamedTuple):
+    start: int
+    stop: int
+    cuttable: bool
+    records: int
 
 
 class Span(NamedTuple):
@@ -50,7 +53,7 @@ class Span(NamedTuple):
     start: int
     stop: int
     ordered_until: int = 0  # the same reader goes on through the shard, in order, up to here
-    key: int | None = None  # of the lap and the shard, for a whole extent that cannot be cut; None when only counting
+    key: int | None = None  # of the pass and the shard, for a whole extent that cannot be cut; None when only counting
 
 
 class RecordSet(Protocol):

@@ -17,8 +17,9 @@ from headrace._formats.detect import FORMATS, detect
 from headrace._formats.folder_columns import decoder_with_folders, resolve_with_folders
 from headrace._formats.format import Decoder, Encoding, FileSet, Format
 from headrace._formats.stray import STRAY, Stray
+from headrace._order.rules import Rules
 from headrace._records.refs import ROW_MASK, decode_by_owner, record_keys
-from headrace._records.source import UNIT_BYTES, Chunk, Decoded, Extent, Profile, RecordSet, ShardTable, Span
+from headrace._records.source import Chunk, Decoded, Extent, Profile, RecordSet, ShardTable, Span
 from headrace._sources.origins import decoder_with_origins
 from headrace._sources.remains import Remains
 from headrace._sources.unmatched import NameCheck
@@ -28,10 +29,8 @@ from headrace._workers.cpus import parallel_map, probe_all
 
 T = TypeVar("T")
 
-_PROFILE_FILES, _PROFILE_BYTES = 8, 64 << 10
 _SURVEY_FILES, _SURVEY_BYTES = 32, 4 << 20
 _PICKLED = ("features", "warned")
-_STREAMS, _STREAMS_BYTES = 16, 2 << 30
 
 
 class FileSource:
@@ -129,7 +128,7 @@ class FileSource:
 
     @cached_property
     def _profiled(self) -> list[int]:
-        return self._spread(_PROFILE_FILES)
+        return self._spread(Rules.PROFILE_FILES)
 
     def _sampled(self) -> list[int]:
         return self.recognised(self._spread(_SURVEY_FILES))
@@ -143,7 +142,7 @@ class FileSource:
 
     def _samples(self) -> list[tuple[int, RecordSet]]:
         def sample(shard: int) -> tuple[int, RecordSet]:
-            return shard, self.format_of(shard).sample(shard, _PROFILE_BYTES)
+            return shard, self.format_of(shard).sample(shard, Rules.PROFILE_BYTES)
 
         return self._once("samples", lambda: self._map(sample, self._profiled))
 
@@ -156,7 +155,7 @@ class FileSource:
             weighed = [format.weigh(sample) for format, sample in by_format.items()]
             extents = self.extents([shard for shard, _ in self._samples()])
             open_bytes = max((format.open_bytes(sample) for format, sample in by_format.items()), default=0)
-            streams = min(max(_STREAMS_BYTES // max(open_bytes, 1), 2), _STREAMS)
+            streams = min(max(Rules.UNCUT_OPEN_BYTES // max(open_bytes, 1), 2), Rules.UNCUT_OPEN)
             return Profile(
                 record_weight=max((weight for weight, _ in weighed), default=1),
                 interleave=1 if all(extent.cuttable for each in extents for extent in each) else streams,
@@ -259,7 +258,7 @@ class FileSource:
 
     def _decodes(self, records: RecordSet) -> bool:
         """Whether any of them fits the features."""
-        step = max(int(UNIT_BYTES // max(self.row_bytes(), 1)), 1)
+        step = max(int(Rules.UNIT_BYTES // max(self.row_bytes(), 1)), 1)
         units = (np.arange(start, min(start + step, len(records))) for start in range(0, len(records), step))
         return any((kept := self._decode_what_fits([records], unit, 0)[0].kept) is None or len(kept) for unit in units)
 

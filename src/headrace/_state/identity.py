@@ -46,16 +46,19 @@ def difference(theirs: Json, ours: Json, sources: Sequence[Source], whose: str) 
         return f"{whose} has {len(theirs['data'])} datasets, but this loader has {len(ours['data'])}"
     for old, new, source in zip(theirs["data"], ours["data"], sources, strict=True):
         if old != new:
-            return _data_difference(old, new, source.shards().names, whose)
-    changed = [
-        f"{name} is {theirs['options'].get(name)!r} in {whose} but {ours['options'].get(name)!r} here"
-        for name in ours["options"] | theirs["options"]
-        if theirs["options"].get(name) != ours["options"].get(name)
-    ]
-    return "; ".join(changed) or None
+            return data_difference(old, new, source.shards().names, whose)
+    return "; ".join(option_differences(theirs["options"], ours["options"], whose).values()) or None
 
 
-def _data_difference(old: Json, new: Json, names: Sequence[str], whose: str) -> str:
+def option_differences(theirs: Json, ours: Json, whose: str) -> dict[str, str]:
+    return {
+        name: f"{name} is {theirs.get(name)!r} in {whose} but {ours.get(name)!r} here"
+        for name in ours | theirs
+        if theirs.get(name) != ours.get(name)
+    }
+
+
+def data_difference(old: Json, new: Json, names: Sequence[str], whose: str) -> str:
     if old["files"] != new["files"]:
         return f"{whose} has {old['files']:,} files, but this loader has {new['files']:,}"
     bounds = _group_bounds(new["files"])

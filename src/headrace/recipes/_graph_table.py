@@ -16,8 +16,8 @@ from headrace._features.specs import Buffer, Concat, Fixed, VarLen, stored_key
 from headrace._features.survey import Seen
 from headrace._features.tensor import Tensor
 from headrace._features.tensorflow import FeatureOrList
-from headrace._runtime.load import Share, checked_share, pile_up
-from headrace._runtime.piles import ArrayPile
+from headrace._loading.buffers import ArrayBuffer
+from headrace._loading.load import LoadOptions, fill_buffers, load_options
 from headrace.recipes._tfx_schema import read_schema
 
 
@@ -37,17 +37,18 @@ class PlannedTable:
 
     data: Dataset
     specs: dict[str, Spec]
-    share: Share
+    share: LoadOptions
     to: str
     share_memory: bool
 
     def load(self) -> GraphTable:
-        piles = pile_up(self.data._source.with_features(self.specs), self.data._counts[0], self.share)
-        edges = "destinations" in piles
+        buffers = fill_buffers(self.data._source.with_features(self.specs), self.data._counts[0], self.share)
+        edges = "destinations" in buffers
         if edges:
-            piles["ids"].absorb(piles.pop("destinations"))
+            buffers["ids"].absorb(buffers.pop("destinations"))
         columns = {
-            name: _in_shared_memory(pile) if self.share_memory else pile.finish() for name, pile in piles.items()
+            name: _in_shared_memory(buffer) if self.share_memory else buffer.finish()
+            for name, buffer in buffers.items()
         }
         if edges:
             columns["ids"] = columns["ids"].reshape(2, len(columns["ids"]) // 2)
@@ -55,15 +56,15 @@ class PlannedTable:
         return GraphTable(**(columns if convert is None else convert(columns)))
 
 
-def _in_shared_memory(pile: ArrayPile) -> Any:
+def _in_shared_memory(buffer: ArrayBuffer) -> Any:
     import torch
 
-    shape = (pile.rows, *pile.inner)
+    shape = (buffer.rows, *buffer.inner)
     # `share_memory_` would copy the whole tensor while the original is still held.
-    storage = torch.UntypedStorage._new_shared(max(math.prod(shape) * pile.dtype.itemsize, 1))
-    octets = torch.empty(0, dtype=torch.uint8).set_(storage)[: math.prod(shape) * pile.dtype.itemsize]
-    pile.drain_into(octets.numpy())
-    return torch.empty(0, dtype=getattr(torch, pile.dtype.name)).set_(storage, 0, shape)
+    storage = torch.UntypedStorage._new_shared(max(math.prod(shape) * buffer.dtype.itemsize, 1))
+    octets = torch.empty(0, dtype=torch.uint8).set_(storage)[: math.prod(shape) * buffer.dtype.itemsize]
+    buffer.drain_into(octets.numpy())
+    return torch.empty(0, dtype=getattr(torch, buffer.dtype.name)).set_(storage, 0, shape)
 
 
 def _names(argument: str, given: str | Sequence[str] | None) -> list[str]:
@@ -163,7 +164,7 @@ def plan_table(
     progress: bool = False,
     **options: Any,
 ) -> PlannedTable:
-    share = checked_share(rank, world_size, partition, threads, progress)
+    share = load_options(rank, world_size, partition, threads, progress)
     check_choice("to", to, ("numpy", "torch", "jax"))
     converter(to)
     id_names, feature_names, label_names = _names("ids", ids), _names("features", features), _names("labels", labels)

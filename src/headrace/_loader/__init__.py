@@ -1,0 +1,1 @@
+"""`hr.Loader`: its options, its place in the epoch, and the stages that it runs."""

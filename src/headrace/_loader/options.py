@@ -1,0 +1,172 @@
+"""A loader's checked arguments."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from threading import TIMEOUT_MAX
+from types import SimpleNamespace
+from typing import Any
+
+from headrace._adapters.convert import Convert, converter
+from headrace._data import Data, as_data, default_threads, for_loader
+from headrace._dataset import Dataset
+from headrace._errors import UsageError, check_choice, check_count
+from headrace._order.options import IN_ORDER, OrderOptions, Shuffle
+from headrace._stages.callbacks import Callback
+from headrace._state.identity import describe_source
+from headrace._types import Json
+from headrace._workers.processes.pool import Processes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    data: Data
+    order: OrderOptions
+    single_rows: bool
+    steps_per_epoch: int | None
+    drop_last: bool
+    predicate: Callback | None
+    transforms: tuple[Callback, ...]
+    rank: int | None
+    world_size: int | None
+    uneven: str | None
+    coordinator: str | None
+    make_converter: Callable[[], Convert | None]
+    on_device: bool
+    threads: int
+    processes: Processes | None
+    prefetch: int
+    timeout: float | None
+    progress: bool
+    _identity: Json = field(default_factory=dict)  # not a cached_property, whose one lock all loaders would share
+
+    @property
+    def identity(self) -> Json:
+        """All that the order rests on, except the ranks. It takes a sample of the files, once."""
+        if not self._identity:
+            self._identity.update(self._described())
+        return self._identity
+
+    def _described(self) -> Json:
+        """An option that is None is left out, so that new ones can be added."""
+        options = asdict(self.order)
+        options |= {f"shuffle.{name}": value for name, value in options.pop("shuffle").items()}
+        options |= {
+            "batch_size": None if self.single_rows else self.order.batch_size,
+            "steps_per_epoch": self.steps_per_epoch,
+            "drop_last": self.drop_last,
+            "filter": self.predicate is not None,
+            "weights": self.data._weights,
+            "sources": self.data._names,
+        }
+        described = {name: value for name, value in options.items() if value is not None}
+        return {"data": [describe_source(source) for source in self.data._sources], "options": described}
+
+    @property
+    def shuffled(self) -> bool:
+        shuffle = self.order.shuffle
+        return shuffle.files or shuffle.records > 1 or shuffle.batches > 1
+
+    @cached_property
+    def yields(self) -> bool:
+        """Whether a transform is written to give several batches for one."""
+        return any(transform.yields for transform in self.transforms)
+
+    @property
+    def thinned(self) -> bool:
+        """Whether some records that are counted are not delivered."""
+        skips = any(source.skips for source in self.data._sources)
+        return skips or self.predicate is not None or self.order.keep_rate < 1
+
+
+def checked_options(owner: object, arguments: dict[str, Any]) -> Options:
+    """`arguments` are those of `Loader`. Worker processes last as long as `owner`."""
+    given = SimpleNamespace(**arguments)
+    _check(given)
+    order = OrderOptions(
+        batch_size=_count(given, "batch_size", 1) or 1,
+        shuffle=given.shuffle if isinstance(given.shuffle, Shuffle) else Shuffle() if given.shuffle else IN_ORDER,
+        seed=check_count("seed", given.seed, -(1 << 63)),
+        partition=given.partition,
+        keep_rate=float(given.keep_rate),
+        file_keep_rate=float(given.file_keep_rate),
+        repeat=bool(given.repeat) or given.steps_per_epoch is not None,
+    )
+    if given.coordinator is not None:  # its list is never shuffled
+        order = replace(order, shuffle=replace(order.shuffle, files=False))
+    transform, data, single_rows = given.transform, given.data, given.batch_size is None
+    transforms = transform if isinstance(transform, list | tuple) else [] if transform is None else [transform]
+    processes = Processes(owner, int(given.processes)) if check_count("processes", given.processes, 0) else None
+    if given.to == "arrow" and isinstance(data, Dataset) and given.filter is None and not transforms:
+        data = data._as_stored()
+    data = for_loader(
+        as_data(data),
+        order,
+        given.collate,
+        single_rows=single_rows,
+        filtered=given.filter is not None,
+        padded=given.uneven == "pad",
+        divided=given.world_size != 1,
+        processes=processes,
+    )
+    options = Options(
+        data=data,
+        order=order,
+        single_rows=single_rows,
+        steps_per_epoch=_count(given, "steps_per_epoch", 1),
+        drop_last=bool(given.drop_last),
+        predicate=None if given.filter is None else Callback("filter", given.filter, processes),
+        transforms=tuple(Callback("transform", each, processes) for each in transforms),
+        rank=_count(given, "rank", 0),
+        world_size=_count(given, "world_size", 1),
+        uneven=given.uneven,
+        coordinator=given.coordinator,
+        make_converter=converter(given.to, given.device),
+        on_device=given.device is not None,
+        threads=_count(given, "threads", 1) or default_threads(data, processes),
+        processes=processes,
+        prefetch=check_count("prefetch", given.prefetch, 0),
+        timeout=given.timeout,
+        progress=given.progress,
+    )
+    if options.rank is not None and options.world_size is not None and options.rank >= options.world_size:
+        raise UsageError(f"rank must be below world_size, which is {options.world_size}, not {options.rank}.")
+    if options.coordinator is not None:
+        _check_coordinated(options)
+    return options
+
+
+def _count(given: SimpleNamespace, name: str, least: int) -> int | None:
+    value = getattr(given, name)
+    return None if value is None else check_count(name, value, least)
+
+
+def _check(given: SimpleNamespace) -> None:
+    if not isinstance(given.shuffle, bool | Shuffle):
+        raise TypeError(f"shuffle must be True, False or an hr.Shuffle, not {given.shuffle!r}.")
+    check_choice("partition", given.partition, ("bytes", "records", "files"))
+    check_choice("uneven", given.uneven, (None, "allow", "drop", "pad", "share"))
+    for name in ("keep_rate", "file_keep_rate"):
+        if not (hasattr(rate := getattr(given, name), "__float__") and 0 < rate <= 1):
+            raise UsageError(f"{name} must be a number above 0 and at most 1, not {rate!r}.")
+    if (timeout := given.timeout) is not None and not (hasattr(timeout, "__float__") and 0 < timeout <= TIMEOUT_MAX):
+        raise UsageError(f"timeout must be a finite number of seconds above 0, or None, not {timeout!r}.")
+    if given.batch_size is None and given.to == "arrow":
+        raise UsageError('to="arrow" gives record batches, so it needs a batch_size.')
+    if given.uneven == "pad" and given.drop_last:
+        raise UsageError('uneven="pad" fills the last batch, and drop_last=True leaves it out. Choose one.')
+
+
+def _check_coordinated(options: Options) -> None:
+    if not isinstance(options.data, Dataset):
+        raise UsageError("A coordinator hands out the files of one hr.dataset, so it takes no mix or Python dataset.")
+    if options.rank or (options.world_size or 1) > 1 or options.order.partition != "bytes":
+        raise UsageError(
+            "With a coordinator, workers claim files in place of a fixed share. Leave out rank, world_size and "
+            "partition."
+        )
+    if options.uneven not in (None, "allow"):
+        raise UsageError(
+            f"uneven={options.uneven!r} cannot work with a coordinator, whose workers come and go. For equal steps, "
+            "pass steps_per_epoch."
+        )

@@ -1,1 +1,0 @@
-"""Runs what the order code describes."""

@@ -1,0 +1,64 @@
+"""What the sources over Python objects have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from headrace._order.options import OrderOptions
+from headrace._order.rules import Rules
+from headrace._records.source import Decoded
+from headrace._sources.python.examples import EXAMPLE, PART, Assembly
+from headrace._types import Array, Columns, Ints
+from headrace._workers.processes.pool import Processes
+
+
+@dataclass(frozen=True)
+class Use:
+    """How one loader reads a Python dataset."""
+
+    options: OrderOptions
+    assembly: Assembly
+    part: int  # the dataset's place in a mix
+    mixed: bool
+    filtered: bool
+    padded: bool
+    divided: bool  # among ranks, if there are several
+    processes: Processes | None
+
+
+class PythonSource:
+    """It can be read once it is bound to a loader."""
+
+    remote = skips = False
+    use: Use
+
+    def bound(self, use: Use) -> Self:
+        """A copy for one loader. It adds its fetcher to the assembly."""
+        raise NotImplementedError
+
+    def finisher(self) -> Callable[[Columns], Any]:
+        return self.use.assembly
+
+    def _decoded(self, entries: Array) -> Decoded:
+        if not self.use.mixed:
+            return Decoded({EXAMPLE: entries})
+        return Decoded({PART: np.full(len(entries), self.use.part), EXAMPLE: entries.astype(object, copy=False)})
+
+    @staticmethod
+    def _row_bytes_for(rows: int) -> float:
+        """The size of a row at which the loader decodes `rows` at a time. That of an example is not known."""
+        return Rules.UNIT_BYTES / rows
+
+
+def gather(values: Callable[[int], Array], refs: Ints, dtype: Any) -> Array:
+    """The entry for each ref, given the entries of each chunk."""
+    chunks, rows = refs >> 32, refs & 0xFFFFFFFF
+    if (chunks == chunks[0]).all():
+        return values(int(chunks[0])).take(rows)
+    order = np.argsort(chunks, kind="stable")
+    gathered = np.empty(len(refs), dtype)
+    for places in np.split(order, np.flatnonzero(np.diff(chunks[order])) + 1):
+        gathered[places] = values(int(chunks[places[0]]))[rows[places]]
+    return gathered

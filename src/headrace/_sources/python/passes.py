@@ -1,0 +1,148 @@
+"""One pass over one shard of a stream. It runs in whichever process the shard was given to."""
+
+import copy
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from headrace._errors import StateError, UsageError
+from headrace._order.keys import derive
+from headrace._order.seeding import generator, takes_rng
+from headrace._sources.python.examples import pack_each, size_of
+from headrace._sources.python.marks import from_json, to_json
+from headrace._types import Json
+from headrace._workers.processes import here
+
+_HANDFUL_BYTES = 2 << 20
+_MARK_VERSION = 1
+AGAIN = "Pass hr.stream(lambda _: make_iterator(), 1), or an object with __iter__, so that it can be opened again."
+_reading = threading.local()
+
+
+def has_state(value: Any) -> bool:
+    return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
+
+
+def in_divided_stream() -> bool:
+    """Whether this thread is reading a stream for a loader that gives each rank only a part of it."""
+    return getattr(_reading, "divided", False)
+
+
+class Opener:
+    """Opens shards. This is the part that workers hold."""
+
+    divided = False  # a loader divides the shards among ranks
+
+    def __init__(self, open_shard: Callable[..., Iterable[Any]]) -> None:
+        self._open_shard, self._takes_rng = open_shard, takes_rng(open_shard)
+
+    def __call__(self, shard: int, key: int) -> Iterable[Any]:
+        return self._open_shard(shard, rng=generator(key)) if self._takes_rng else self._open_shard(shard)
+
+
+class Whole:
+    """Opens an iterable as the only shard."""
+
+    def __init__(self, iterable: Any) -> None:
+        self._iterable = iterable
+        self._start = copy.deepcopy(iterable.state_dict()) if has_state(iterable) else None
+
+    def __call__(self, shard: int) -> Any:
+        if not has_state(self._iterable):
+            return self._iterable
+        # Reading ahead moves its state on, so each pass starts from the one that it was given in.
+        fresh = copy.copy(self._iterable)
+        fresh.load_state_dict(copy.deepcopy(self._start))
+        return fresh
+
+
+class Once:
+    """Opens an iterator, the one time that is possible."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self._iterator, self._unused = iterator, threading.Lock()
+
+    def __call__(self, shard: int) -> Iterator[Any]:
+        if not self._unused.acquire(blocking=False):
+            raise UsageError(f"A {type(self._iterator).__name__} can be read only once, and this one has been. {AGAIN}")
+        return self._iterator
+
+
+class Handful(NamedTuple):
+    examples: list[Any]
+    sizes: list[int]
+    first: int  # examples of the shard before these
+    mark: Json  # from which a pass would start with these
+    last: bool
+
+
+class Pass:
+    """Where handfuls end depends on the content alone, so that seeds and marks are the same in any process."""
+
+    def __init__(self, opener: Opener, shard: int, key: int, most: int, mark: Json) -> None:
+        self._shard, self._key, self._most = shard, key, most
+        self._error: Exception | None = None
+        if mark is not None and mark[0] != _MARK_VERSION:
+            raise StateError(f"The state of shard {shard} has format version {mark[0]}. Upgrade Headrace.")
+        self._count: int = mark[1] if mark else 0
+        states = mark[2] if mark else [None, None]
+        here.seed(key)
+        self._divided = opener.divided
+        iterable = opener(shard, key)
+        if not isinstance(iterable, Iterable) and not hasattr(iterable, "__getitem__"):
+            raise TypeError(f"open_shard({shard}) must return an iterable, not {iterable!r}.")
+        self._restore(iterable, states[0])
+        self._iterator = iter(iterable)
+        self._restore(self._iterator, states[1])
+        holders = (iterable, None if self._iterator is iterable else self._iterator)
+        self._holders: list[Any] = [each if has_state(each) else None for each in holders]
+
+    def _restore(self, holder: Any, state: Json) -> None:
+        if state is None:
+            return
+        if not has_state(holder):
+            raise StateError(f"Shard {self._shard} was saved with a state, but now has no load_state_dict.")
+        holder.load_state_dict(from_json(state[0]))
+
+    def _mark(self) -> Json:
+        if not self._count or all(holder is None for holder in self._holders):
+            return None
+        states = [None if holder is None else [holder.state_dict()] for holder in self._holders]
+        try:
+            return [_MARK_VERSION, self._count, to_json(states)]
+        except TypeError as error:
+            self._holders = []
+            warnings.warn(f"A stream's state cannot be stored, as {error}. Resuming will replay it.", stacklevel=1)
+            return None
+
+    def take(self) -> Handful:
+        """The examples before an error come before it."""
+        if self._error is not None:
+            raise self._error
+        first, mark = self._count, self._mark()
+        examples, sizes, room, most, last = [], [], _HANDFUL_BYTES, self._most, False
+        here.seed(derive(self._key, first))
+        _reading.divided = self._divided
+        try:
+            # Looping over the iterator itself would call its `__iter__` again, which many take as a rewind.
+            for example in map(next, repeat(self._iterator)):
+                size = size_of(example)
+                examples.append(example)
+                sizes.append(size)
+                room -= size
+                if room <= 0 or len(sizes) == most:
+                    break
+            else:
+                last = True
+        except Exception as error:
+            error.add_note(f"This was raised by shard {self._shard}, after {first + len(examples):,} examples.")
+            self._error = error
+        _reading.divided = False
+        self._count += len(examples)
+        return Handful(examples, sizes, first, mark, last)
+
+    def take_packed(self) -> Handful:
+        handful = self.take()
+        return handful._replace(examples=pack_each(handful.examples))

@@ -1,0 +1,210 @@
+"""One source's rows, in delivery order. Its state is a cursor."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from headrace._columns import concat, cut
+from headrace._order.keys import FULL
+from headrace._order.rules import Rules
+from headrace._order.windows import Window
+from headrace._records.source import Source
+from headrace._stages.decode import RowFilter, Unit, decode_unit
+from headrace._stages.feed import Feed, Pools
+from headrace._state.model import Cursors
+from headrace._tally import Tally
+from headrace._types import Columns
+from headrace._workers.threads import Task
+
+_BYTES_AHEAD = 192 << 20  # decoded, for any number of threads; two units are always allowed
+
+
+class Taken(NamedTuple):
+    columns: Columns
+    rows: int
+    # After some of the rows. It answers for any number up to `RowStream.in_hand`, and for all.
+    cursors_after: Callable[[int], Cursors]
+
+
+class RowStream(Protocol):
+    """What batches are cut from. `number` is that of the batch that the rows are for."""
+
+    def cursors(self) -> Cursors: ...
+
+    def in_hand(self) -> int:
+        """How many rows can be taken as one view."""
+
+    def take(self, count: int, number: int) -> Taken:
+        """Fewer only if it runs dry."""
+
+    def skip(self, count: int, number: int, batches: int) -> None:
+        """Passes over `batches` times `count` rows."""
+
+    def drain(self) -> int:
+        """Passes over all the rows that are left, and counts them."""
+
+    def refill(self) -> bool:
+        """See `Feed.refill`."""
+
+
+def batches_per_unit(source: Source, batch_size: int) -> int:
+    return int(min(max(Rules.UNIT_BYTES // (batch_size * max(source.row_bytes(), 1)), 1), Rules.UNIT_BATCHES))
+
+
+class Rows:
+    """Decodes ahead on the pool. All methods are called from one thread."""
+
+    def __init__(
+        self, feed: Feed, cursor: Any, batch_size: int, row_filter: RowFilter | None, pools: Pools, tally: Tally
+    ) -> None:
+        self._feed, self._batch_size, self._filter, self._tally = feed, batch_size, row_filter, tally
+        self._pools = pools
+        self._cursors: Callable[[], Cursors] = lambda: (cursor,)
+        self._window: Window | None = None
+        self._next = self._stop = 0  # in the window
+        self._error: Exception | None = None  # of the feed, which waits until the rows before it are taken
+        self._unit_rows = self._most_tasks = 1
+        self._submitted = 0  # rows
+        self._tasks: deque[Task[Unit]] = deque()
+        self._unit: Unit | None = None
+        self._row = self._counted = 0  # in the unit, and in its window
+
+    def cursors(self) -> Cursors:
+        return self._cursors()
+
+    def in_hand(self) -> int:
+        unit = self._current()
+        return 0 if unit is None else unit.rows - self._row
+
+    def take(self, count: int, number: int = 0) -> Taken:
+        parts, taken = [], 0
+        while taken < count and (unit := self._current()) is not None:
+            first, rows = self._row, min(count - taken, unit.rows - self._row)
+            parts += cut(unit.columns, first, rows, 1)
+            self._advance(unit, rows)
+            if rows == count:
+                return Taken(parts[0], rows, partial(_cursors_after, unit._replace(columns={}), first))
+            taken += rows
+        cursors = self._cursors
+        return Taken(concat(parts) if parts else {}, taken, lambda _: cursors())
+
+    def skip(self, count: int, number: int, batches: int) -> None:
+        self._pass_over(count * batches)
+
+    def drain(self) -> int:
+        return self._pass_over(FULL)
+
+    def refill(self) -> bool:
+        return self._feed.refill()
+
+    def _pass_over(self, count: int) -> int:
+        """Rows that are all sure to be kept are not decoded."""
+        left = count
+        while left:
+            if self._tasks or (self._unit is not None and self._row < self._unit.rows):
+                if (unit := self._current(decode_more=False)) is not None:
+                    left -= (rows := min(left, unit.rows - self._row))
+                    self._advance(unit, rows)
+            elif (window := self._open_window()) is None:
+                self._current()  # raises the feed's error, if it has one
+                break
+            elif self._filter is not None or window.source.skips:
+                self._top_up()
+            else:
+                unit = self._plan_unit(window, min(self._next + left, self._stop))
+                self._enter(unit._replace(rows=unit.stop - unit.start))
+        self._submitted = 0
+        return count - left
+
+    def _advance(self, unit: Unit, rows: int) -> None:
+        self._row += rows
+        self._cursors = partial(_cursors_after, unit._replace(columns={}), 0, self._row)
+        if unit.removed:
+            self._count_removed(unit, unit.place_after(self._row))
+
+    def _count_removed(self, unit: Unit, place: int) -> None:
+        """Rows are counted as the cursor passes them, so that a restart from it counts none twice."""
+        for name, places in unit.removed:
+            self._tally.count(name, int(np.diff(np.searchsorted(places, [self._counted, place]))[0]))
+        self._counted = place
+
+    def _current(self, *, decode_more: bool = True) -> Unit | None:
+        while self._unit is None or self._row == self._unit.rows:
+            if decode_more:
+                self._top_up()
+            if not self._tasks:
+                if decode_more and self._error is not None:
+                    raise self._error
+                self._enter(None)
+                return None
+            self._enter(self._tasks.popleft().result())
+            if decode_more:
+                self._top_up(wait=False)
+        return self._unit
+
+    def _enter(self, unit: Unit | None) -> None:
+        if (last := self._unit) is not None:
+            self._count_removed(last, last.stop)
+            self._cursors = partial(_cursors_at, last.cursor_at, last.stop)
+        self._unit, self._row = unit, 0
+        if unit is not None:
+            self._counted = unit.start
+            self._tally.add(unit.tally)
+            self._feed.note(unit.rows, unit.ends_pass)
+
+    def _open_window(self) -> Window | None:
+        if self._window is None and self._error is None:
+            try:
+                self._window = window = self._feed.get()
+            except Exception as error:
+                self._error, window = error, None
+            if window is not None:
+                self._next, self._stop = window.rows[0], min(window.rows[1], len(window.refs))
+                self._size_units(window.source)
+        return self._window
+
+    def _size_units(self, source: Source) -> None:
+        rows, row_bytes = batches_per_unit(source, self._batch_size) * self._batch_size, max(source.row_bytes(), 1)
+        tasks, room = self._pools.work.size + 1, _BYTES_AHEAD // self._pools.lanes
+        if self._filter is None and rows * row_bytes * tasks > room:  # so that all threads can work on large batches
+            rows = int(min(max(room / tasks // row_bytes, Rules.UNIT_BYTES // row_bytes, 1), rows))
+        self._unit_rows, self._most_tasks = rows, int(max(min(tasks, room // (rows * row_bytes)), 2))
+
+    def _top_up(self, *, wait: bool = True) -> None:
+        while len(self._tasks) < self._most_tasks:
+            if self._window is None and (self._tasks or not wait) and not self._feed.ready:
+                return
+            if (window := self._open_window()) is None:
+                return
+            start, size = self._next, self._unit_rows
+            if self._filter is None:
+                # Units end where batches do, so that batches are views and need no joining.
+                seen = start, min(start + min(-self._submitted % self._batch_size or size, size), self._stop)
+            else:
+                # A filter must see the same rows after a resume, so its units lie at fixed places in the window.
+                seen = start - start % size, min(start - start % size + size, len(window.refs))
+            unit = self._plan_unit(window, min(seen[1], self._stop))
+            self._submitted += unit.stop - unit.start
+            self._tasks.append(self._pools.work.submit(decode_unit, window, unit, seen, self._filter))
+
+    def _plan_unit(self, window: Window, stop: int) -> Unit:
+        """A unit from the next row of the window to `stop`, still without its columns."""
+        start, last = self._next, stop >= self._stop
+        self._next, self._window = stop, None if last else window
+        cursor_at = partial(_cursor_at, window.cursor_at, self._stop)
+        return Unit({}, 0, start, max(start, stop), cursor_at, window.tally.take(), window.ends_pass and last)
+
+
+def _cursor_at(cursor_at: Callable[[int, int], Any], stop: int, place: int) -> Any:
+    return cursor_at(place, stop)
+
+
+def _cursors_at(cursor_at: Callable[[int], Any], place: int) -> Cursors:
+    return (cursor_at(place),)
+
+
+def _cursors_after(unit: Unit, first: int, rows: int) -> Cursors:
+    return (unit.cursor_at(unit.place_after(first + rows)),)
