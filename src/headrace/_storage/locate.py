@@ -47,43 +47,51 @@ class Locator:
         if url.scheme in (*WEB, *_BUCKET_SCHEMES) and not url.host:
             raise UsageError(f"{url} names no bucket or host.")
         if url.scheme in WEB:
-            from headrace._storage.http_store import HttpStore
+            from headrace._storage.stores.http import HttpStore
 
             origin = url._replace(query="")
             return Place(self._store(origin.root, lambda: HttpStore(origin, self._retry)), url.path + url.query)
         if url.scheme in _BUCKET_SCHEMES or url.scheme in _HADOOP_SCHEMES:
-            from headrace._storage.arrow_store import ArrowStore
-
             source = url._replace(scheme=_BUCKET_SCHEMES.get(url.scheme, url.scheme), path="")
-            return Place(self._store(source.root, lambda: ArrowStore(source, self._retry)), _arrow_key(url))
-        from headrace._storage.fsspec_store import FsspecStore
-
+            store = self._store(source.root, lambda: _arrow_store(source.scheme, source, self._retry))
+            return Place(store, _arrow_key(url))
         core = require("fsspec.core", extra="fsspec", purpose=f"A {url.scheme}:// path")
         try:
             filesystem, key = core.url_to_fs(text)
         except (ValueError, OSError) as error:
             raise UsageError(f"{url} cannot be opened: {redact(str(error), url.secrets)}") from None
-        store = self._store(str(id(filesystem)), lambda: FsspecStore(filesystem, self._retry, url.secrets))
+        store = self._store(str(id(filesystem)), lambda: _fsspec_store(filesystem, self._retry, url.secrets))
         return Place(store, key + "/" * (text.endswith("/") and not key.endswith("/")))
 
     def _in_filesystem(self, text: str, url: Url | None) -> Place:
         filesystem = self._filesystem
         if _is_a(filesystem, "fsspec", "AbstractFileSystem"):
-            from headrace._storage.fsspec_store import FsspecStore
-
             key = filesystem._strip_protocol(self._base + text)
             if _is_exactly(filesystem, "fsspec.implementations.local", "LocalFileSystem"):
                 return Place(None, key)
-            return Place(self._store("", lambda: FsspecStore(filesystem, self._retry)), key)
-        from headrace._storage.arrow_store import ArrowStore
-
+            return Place(self._store("", lambda: _fsspec_store(filesystem, self._retry)), key)
         if filesystem.type_name == "local":
             if url is not None and url.scheme != "file":
                 raise UsageError(f"{url} is not a local path, but filesystem= is a local file system.")
             return Place(None, self._base + text) if url is None else _local(url)
         key = text if url is None else _arrow_key(url)
         key = self._base + key.lstrip("/") if self._base else key
-        return Place(self._store("", lambda: ArrowStore(filesystem, self._retry)), key)
+        return Place(self._store("", lambda: _arrow_store(filesystem.type_name, filesystem, self._retry)), key)
+
+
+def _arrow_store(kind: str, source: Any, retry: Retry) -> Store:
+    from headrace._storage.stores.arrow import ArrowStore
+    from headrace._storage.stores.buckets import GcsStore, S3Store
+
+    return {"s3": S3Store, "gs": GcsStore, "gcs": GcsStore}.get(kind, ArrowStore)(source, retry)
+
+
+def _fsspec_store(filesystem: Any, retry: Retry, secrets: tuple[str, ...] = ()) -> Store:
+    from headrace._storage.stores.fsspec import FsspecStore
+    from headrace._storage.stores.hub import HubStore
+
+    is_hub = _is_a(filesystem, "huggingface_hub.hf_file_system", "HfFileSystem")
+    return (HubStore if is_hub else FsspecStore)(filesystem, retry, secrets)
 
 
 def _local(url: Url) -> Place:

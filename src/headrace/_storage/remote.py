@@ -1,6 +1,7 @@
 """Objects in a store as files: fetched in parallel ranges, resumed after failures, and checked for replacement."""
 
 import operator
+import time
 from collections import OrderedDict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from functools import partial
 
 from headrace import _native
 from headrace._storage.files import TAIL, File, MissingError, changed_error
+from headrace._storage.retry import LAST_TRY_SECONDS, Streak, is_timeout
 from headrace._storage.store import Stamp, Store, requests
 from headrace._workers.threads import Task, pause
 
@@ -76,7 +78,7 @@ class RemoteFile(File):
         return ends
 
     def _compare(self) -> None:
-        now = self.store.persist(self.key, self.store.stat)
+        now = self.store.current(self.key)
         if now is None:
             raise MissingError(f"{self.path} was removed after the dataset listed it.")
         if not (
@@ -92,24 +94,32 @@ class RemoteFile(File):
         streak, done, most = self.store.streak(self.key), 0, len(buffer)
         while done < len(buffer):
             pause(0)
+            began = time.monotonic()
             try:
-                if not (got := self.store.fetch(self.key, offset + done, buffer[done : done + most])):
+                if not (got := self._fetch(offset + done, buffer[done : done + most], streak)):
                     raise ConnectionError(f"the response ended at byte {offset + done}")
             except Exception as error:
                 self._explain_failure(error)
-                streak.failed(error)
+                streak.failed(error, self.store.unanswered(began))
                 # A client that keeps part of a response to itself gets on only if requests are short enough.
                 most = max(min(most, len(buffer) - done) // 2, _SMALLEST_RETRY)
             else:
                 streak.end()
                 done, most = done + got, most + most // 4
 
+    def _fetch(self, offset: int, buffer: memoryview, streak: Streak) -> int:
+        if not self.store.needs_watching(streak):
+            return self.store.fetch(self.key, offset, buffer)
+        own = _native.allocate(len(buffer)).data  # a try that is left behind may write to it at any later time
+        got = self.store.attempt(partial(self.store.fetch, self.key, offset, own), streak)
+        return _copy(own[:got], buffer)
+
     def _explain_failure(self, error: Exception) -> None:
         """A range fails in many ways once its object is replaced by a shorter one, or its generation is gone."""
-        if self.store.checks_each_read:
+        if self.store.checks_each_read or is_timeout(error):
             return
         try:
-            now = self.store.stat(self.key)
+            now = self.store.watch(partial(self.store.stat, self.key), LAST_TRY_SECONDS)
         except Exception:
             return
         if now is not None and not now.matches(self.store.pins[self.key]):

@@ -144,5 +144,5 @@ def existing(folder: Any, filesystem: Any = None) -> list[str]:
     store, key = Locator(filesystem).locate(folder)
     if store is None:
         return sorted(next(os.walk(os.path.expanduser(key) or "."), ("", [], []))[2])
-    listing = requests.call(lambda: store.persist(key.rstrip("/") or key, store.list, False))
+    listing = requests.call(lambda: store.listing(key.rstrip("/") or key, deep=False))
     return sorted(path.rpartition("/")[2] for path, stamp in (listing or {}).items() if stamp is not None)

@@ -73,12 +73,12 @@ class RemoteTree(Tree):
         return list(self._folders.get(known, ()))
 
     def _stat(self, key: str) -> Stamp | None:
-        if (stamp := self._store.persist(key, self._store.stat)) is None:
+        if (stamp := self._store.current(key)) is None:
             return None
         return self._stamps.setdefault(key, self._store.pins.setdefault(key, stamp))
 
     def _list(self, folder: str, *, deep: bool) -> Listing | None:
-        listing = self._store.persist(folder, self._store.list, deep)
+        listing = self._store.listing(folder, deep=deep)
         top = folder.strip("/")
         folders: dict[str, set[str]] = {top: set()}
         for key, stamp in (listing or {}).items():

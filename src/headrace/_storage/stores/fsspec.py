@@ -5,6 +5,7 @@ import glob
 import os
 import pickle
 import shutil
+import time
 from collections.abc import Iterator
 from datetime import datetime
 from typing import IO, Any
@@ -39,9 +40,16 @@ class FsspecStore(Store):
         with _channel if self._one_channel else contextlib.nullcontext():
             yield given if self._pid == os.getpid() else self.own("client", lambda: pickle.loads(pickle.dumps(given)))
 
+    def _may_change(self, key: str) -> bool:
+        """Whether what the client remembers of it can be out of date."""
+        return True
+
+    def _cat(self, client: Any, key: str, start: int, stop: int) -> bytes:
+        return client.cat_file(key, start=start, end=stop)  # type: ignore[no-any-return]
+
     def stat(self, key: str) -> Stamp | None:
         with self._client() as client:
-            for stale in (key, key.rpartition("/")[0]):
+            for stale in (key, key.rpartition("/")[0]) if self._may_change(key) else ():
                 client.invalidate_cache(stale)
             try:
                 return _stamp(client.info(key))
@@ -53,7 +61,8 @@ class FsspecStore(Store):
         listing: Listing = {}
         folders = [folder]
         with self._client() as client:
-            client.invalidate_cache()
+            if self._may_change(folder):
+                client.invalidate_cache()
             while folders:
                 try:
                     infos = client.ls(parent := folders.pop(), detail=True)
@@ -61,6 +70,7 @@ class FsspecStore(Store):
                     if listing:
                         raise
                     return None
+                self.answered = time.monotonic()
                 found = {info["name"].rstrip("/"): _stamp(info) for info in infos}
                 if found.pop(parent.rstrip("/"), None) is not None and not (found or listing):
                     return None  # it is a file
@@ -70,7 +80,7 @@ class FsspecStore(Store):
 
     def fetch(self, key: str, offset: int, buffer: memoryview) -> int:
         with self._client() as client:
-            data = client.cat_file(key, start=offset, end=offset + len(buffer))
+            data = self._cat(client, key, offset, offset + len(buffer))
         if len(data) > len(buffer):
             raise ValueError("the file system does not read by ranges")
         buffer[: len(data)] = data
@@ -107,5 +117,5 @@ def _stamp(info: dict[str, Any]) -> Stamp | None:
     if info.get("size") is None:
         raise ValueError("the file system does not tell the size of the file")
     tag = next((str(info[name]).strip('"') for name in _TAGS if info.get(name)), None)
-    time = next((info[name] for name in _TIMES if isinstance(info.get(name), int | float | datetime)), None)
-    return Stamp(int(info["size"]), time.timestamp() if isinstance(time, datetime) else time, tag)
+    when = next((info[name] for name in _TIMES if isinstance(info.get(name), int | float | datetime)), None)
+    return Stamp(int(info["size"]), when.timestamp() if isinstance(when, datetime) else when, tag)

@@ -12,8 +12,8 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 
 from headrace._storage.files import StorageError, changed_error
-from headrace._storage.retry import Retry
-from headrace._storage.store import CONNECTIONS, SILENCE_SECONDS, Listing, Stamp, Store
+from headrace._storage.retry import Retry, is_timeout
+from headrace._storage.store import CONNECTIONS, Listing, Stamp, Store
 from headrace._storage.urls import Url
 
 _CONTENT_RANGE = re.compile(r"bytes (?:(\d+)-\d+|\*)/(\d+)")
@@ -39,7 +39,7 @@ class _StatusError(Exception):
 
 class HttpStore(Store):
     can_list = False
-    checks_each_read = True
+    checks_each_read = notices_silence = True
 
     def __init__(self, url: Url, retry: Retry) -> None:
         super().__init__(retry, url.secrets)
@@ -56,10 +56,11 @@ class HttpStore(Store):
         return path, mark + query
 
     def _connect(self) -> urllib3.PoolManager:
-        options: dict[str, Any] = {"maxsize": CONNECTIONS, "timeout": SILENCE_SECONDS}
+        options: dict[str, Any] = {"maxsize": CONNECTIONS, "timeout": self.silence}
         proxy = getproxies().get(self._scheme)
         if not proxy or proxy_bypass(self._host):
             return urllib3.PoolManager(**options)
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
         user = urllib3.util.parse_url(proxy).auth
         return urllib3.ProxyManager(
             proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=user and unquote(user)), **options
@@ -140,8 +141,8 @@ class HttpStore(Store):
                     if at + len(data) > 0:
                         buffer[max(at, 0) : at + len(data)] = data[max(-at, 0) :]
                     at += len(data)
-            except urllib3.exceptions.HTTPError:
-                if at <= 0:
+            except urllib3.exceptions.HTTPError as error:
+                if at <= 0 or is_timeout(error):  # the wait must count towards the deadline
                     raise
             return max(at, 0)
 

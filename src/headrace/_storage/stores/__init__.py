@@ -1,0 +1,1 @@
+"""Each kind of remote store, by its client."""
