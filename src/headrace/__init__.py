@@ -14,6 +14,7 @@ from headrace._features.tensor import Tensor
 from headrace._loader.loader import Loader
 from headrace._mix import mix
 from headrace._order.options import Shuffle
+from headrace._storage.cache.folder import Cache
 from headrace._storage.retry import Retry
 
 # Most jobs need none of these, so they are imported on first use.
@@ -47,6 +48,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Buffer",
     "Bytes",
+    "Cache",
     "Concat",
     "CorruptDataError",
     "Dataset",

@@ -15,6 +15,7 @@ from headrace._loading.load import load, load_options
 from headrace._loading.scan import scan
 from headrace._sources.counts import RecordCounts
 from headrace._sources.files import FileSource
+from headrace._storage.cache.folder import Cache
 from headrace._storage.compression import COMPRESSIONS
 from headrace._storage.listing import list_files, path_list
 from headrace._storage.retry import DEFAULT_RETRY, Retry
@@ -118,6 +119,7 @@ def dataset(
     filesystem: Any = None,
     on_corrupt: str = "raise",
     retry: Retry = DEFAULT_RETRY,
+    cache: Cache | None = None,
 ) -> Dataset:
     """Returns a dataset over files. It lists them, and reads nothing until it is used.
 
@@ -134,6 +136,7 @@ def dataset(
         filesystem: A pyarrow or fsspec file system that the paths are in. None tells it from each path's scheme.
         on_corrupt: "raise", or "skip" to pass over bad records with a warning, and count them in `Loader.stats()`.
         retry: How long to bear with a remote store that fails.
+        cache: An `hr.Cache`, to read remote and compressed files from a local disk after the first time.
     """
     if isinstance(compression, str):
         compression = compression.lower() or "none"  # as TensorFlow spells them
@@ -142,5 +145,14 @@ def dataset(
     check_choice("on_corrupt", on_corrupt, ("raise", "skip"))
     wanted = check_features(features)
     given = path_list(paths)
-    files = list_files(given, pattern=pattern, allow_empty=allow_empty, filesystem=filesystem, retry=retry)
+    files = list_files(
+        given,
+        pattern=pattern,
+        allow_empty=allow_empty,
+        filesystem=filesystem,
+        retry=retry,
+        format=format,
+        compression=compression,
+        cache=cache,
+    )
     return Dataset(FileSource(files, wanted, format, compression, on_corrupt == "skip", list(map(str, given))))

@@ -16,7 +16,7 @@ def test_each_damaged_file_is_named_and_the_rest_are_counted(command, clicks):
     result = command.run("verify", clicks)
     assert result.status == 1
     assert [line.split(",")[0].split(":")[0] for line in result.out.splitlines()] == [str(cut), str(junk)]
-    assert result.err.startswith("error: Damage in 2 of 4 files;")
+    assert result.err.startswith("error: Damage in 1 of 4 files. No readable format in 1 of 4 files;")
     report = json.loads(command.run("verify", clicks, "--json").out)
     sound = {file["path"]: file["records"] for file in report["files"] if not file["problems"]}
     assert (report["ok"], sound) == (False, {str(first): 250, str(third): 250})

@@ -14,9 +14,9 @@ from headrace._order.rules import Rules
 from headrace._records.source import Span
 from headrace._stages import read_ahead
 from headrace._stages.read_ahead import bytes_fetched
-from headrace._storage import arrow_store
 from headrace._storage.files import TAIL
 from headrace._storage.store import requests
+from headrace._storage.stores import arrow as arrow_store
 from headrace._workers import threads
 
 

@@ -150,7 +150,7 @@ def test_a_listing_may_outlast_the_deadline_while_the_store_answers(remote):
 def test_an_expired_token_is_a_refusal(one_object, refused):
     body = b"<Error><Code>ExpiredToken</Code><Message>The provided token has expired.</Message></Error>"
     one_object.refuse = lambda request: request.command in refused and (400, body)
-    with pytest.raises(PermissionError, match="refused access.*ExpiredToken"):
+    with pytest.raises(PermissionError, match=r"refused access.*ExpiredToken"):
         read(s3_url("bucket/part", one_object.server_port))
 
 

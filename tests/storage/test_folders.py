@@ -1,12 +1,14 @@
 """Folders as writers and publishers leave them: what is passed over, and what is told."""
 
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
+from support.wire import ids_of, write_ids
 
 import headrace as hr
-from headrace._storage.listing import list_files
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 on_disk = pytest.mark.parametrize("tree", ["disk"], indirect=True)
@@ -90,13 +92,16 @@ def test_signs_of_unfinished_work_are_told(tree, names, read, message):
         assert len(tree.files("")) == read
 
 
-def test_the_list_of_the_first_release_is_kept_where_it_differs(tmp_path):
-    for name in ("a", "README.md", "b.tmp", "_SUCCESS", "c.json"):
-        (tmp_path / name).touch()
-    assert [file.path for file in list_files(tmp_path).former] == [
-        f"{tmp_path}/{n}" for n in ("README.md", "a", "b.tmp")
-    ]
-    assert list_files(tmp_path / "a*").former is None
+@pytest.mark.filterwarnings("ignore:.*Passed over")
+def test_a_state_of_release_0_1_finishes_its_pass_over_the_files_that_it_listed(tmp_path):
+    (write_ids(tmp_path, [9, 8, 7]) / "README.md").write_text("# Clicks\n\nSome notes about the files.\n")
+    write_ids(tmp_path / "beam-temp-1", [3])
+    saved = json.loads((Path(__file__).parent / "fixtures/state-with-side-files.json").read_text())
+    loader = hr.Loader(hr.dataset(tmp_path, on_corrupt="skip"), 4, shuffle=hr.Shuffle(records=8), seed=1)
+    with pytest.warns(UserWarning, match="now known not to be data"):
+        loader.load_state_dict(saved["state"])
+    assert ids_of(loader) == saved["rest"]
+    assert sorted(ids_of(loader)) == list(range(24))
 
 
 @on_disk_and_s3
@@ -187,3 +192,5 @@ def test_an_empty_file_is_told_where_its_format_has_a_header(tree):
         assert_said(tree, name, f"{name} is empty. Its format does not allow that")
     assert_said(tree, "", "a.parquet is empty, and so are 3 more")
     assert tree.said("e.tfrecord") == []
+    assert_said(tree, "e.tfrecord", "is empty", compression="gzip")
+    assert_said(tree, "e.tfrecord", "is empty", format="parquet")

@@ -12,6 +12,7 @@ from headrace._cli.output import as_options, complain, counted, progress, say, s
 from headrace._cli.walk import total_bytes, walk_file
 from headrace._dataset import dataset
 from headrace._errors import DataError
+from headrace._formats.stray import STRAY
 from headrace._sources.files import FileSource
 from headrace._storage.listing import IncompleteWarning
 from headrace._workers.cpus import parallel_map
@@ -24,6 +25,7 @@ class _Checked(NamedTuple):
     records: int
     unparsed: int
     problems: list[str]
+    other_kind: bool = False  # it may well be sound, but it is in no format that can be read
 
 
 def verify(paths: Paths, pattern: Pattern = None, as_json: AsJson = False) -> None:
@@ -50,7 +52,10 @@ def verify(paths: Paths, pattern: Pattern = None, as_json: AsJson = False) -> No
             say(f"{file.path}: and {more:,} more, which --json lists.")
     if damaged:
         readable = counted(records - sum(file.unparsed for file in damaged), "record")
-        complain("error", f"Damage in {len(damaged):,} of {counted(len(files), 'file')}; {readable} can be read.")
+        others = sum(file.other_kind for file in damaged)
+        faults = {"Damage in": len(damaged) - others, "No readable format in": others}
+        found = [f"{fault} {count:,} of {counted(len(files), 'file')}" for fault, count in faults.items() if count]
+        complain("error", f"{'. '.join(found)}; {readable} can be read.")
     elif missing:
         complain("error", f"Some data is missing; {counted(records, 'record')} can be read.")
     if damaged or missing:
@@ -74,10 +79,15 @@ def _check(source: FileSource, shard: int, advance: Callable[[int], None]) -> _C
     try:
         survey, _, damage = walk_file(source, shard, advance)
     except (DataError, OSError) as error:
-        return _Checked(path, 0, 0, [as_options(str(error))])
+        return _Checked(path, 0, 0, [as_options(str(error))], _is_stray(source, shard))
     problems = [as_options(message.removesuffix(" Passed over.")) for message in damage]
     # A file of some other message is sound. A few such records among many that parse are not.
     if survey.first_foreign is not None and 2 * survey.foreign <= survey.records:
         more = f", nor can {survey.foreign - 1:,} more" if survey.foreign > 1 else ""
         problems.append(f"{source.format_of(shard).place(*survey.first_foreign)}: the record cannot be parsed{more}.")
-    return _Checked(path, survey.records, survey.foreign, problems)
+    return _Checked(path, survey.records, survey.foreign, problems, _is_stray(source, shard))
+
+
+def _is_stray(source: FileSource, shard: int) -> bool:
+    encoding = source.fileset.encodings.get(shard)
+    return encoding is not None and encoding.format == STRAY

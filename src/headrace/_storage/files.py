@@ -64,6 +64,10 @@ class File(ABC):
         """
         return self
 
+    def is_at_hand(self, offset: int, size: int) -> bool:
+        """Whether this range is likely to be read without waiting for a store."""
+        return not (self.remote and self.available(offset, size))
+
     def verify(self) -> None:  # noqa: B027
         """Raises if the file is no longer the one that was listed. Every read does so too."""
 

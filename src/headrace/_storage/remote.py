@@ -52,7 +52,13 @@ class RemoteFile(File):
         return bytes(ends[1]) if len(ends) > 1 else File.tail(self)
 
     def in_order(self, start: int = 0, stop: int | None = None) -> File:
-        return _ReadAhead(self.path, self.size, self.version, _Blocks(self, start, stop))
+        return read_ahead(self, start, stop)
+
+    def identity(self) -> tuple[str, str]:
+        """Which object this is, and which version. A listing may give only a time, in whole seconds, so it asks."""
+        self._pin()
+        pin = self.store.pins[self.key]
+        return self.store.identity(self.key), f"{pin.size} {pin.tag or pin.time or self.version}"
 
     def verify(self) -> None:
         """Most clients cannot make a read conditional. If the object is the same after it, so were its bytes."""
@@ -152,14 +158,22 @@ def hold(ranges: Sequence[tuple[File, int, int]]) -> list[File]:
         requests.map(RemoteFile._compare, {file for file, _, _ in wanted.values() if not file.store.checks_each_read})
         for (index, (file, offset, _)), data in zip(wanted.items(), fetched, strict=True):
             files[index] = _Held(file.path, file.size, file.version, file, offset, data)
+    uncached = [index for index, (file, *at) in enumerate(ranges) if index not in wanted and not file.is_at_hand(*at)]
+    for index, held in zip(uncached, requests.map(_hold_one, [ranges[index] for index in uncached]), strict=True):
+        files[index] = held
     return files
+
+
+def _hold_one(wanted: tuple[File, int, int]) -> File:
+    file, offset, size = wanted
+    return _Held(file.path, file.size, file.version, file, offset, file.read_ranges([(offset, size)])[0])
 
 
 @dataclass(frozen=True, slots=True)
 class _Held(File):
     """An object, of which one range is in memory."""
 
-    file: RemoteFile
+    file: File
     start: int
     data: memoryview
 
@@ -176,10 +190,15 @@ def _copy(data: memoryview, buffer: memoryview) -> int:
     return count
 
 
+def read_ahead(file: File, start: int, stop: int | None) -> File:
+    """`File.in_order`, for a file whose reads wait."""
+    return _ReadAhead(file.path, file.size, file.version, _Blocks(file, start, stop))
+
+
 class _Blocks:
     """The blocks of a file that are on their way, or lie just behind its reader."""
 
-    def __init__(self, file: RemoteFile, start: int, stop: int | None) -> None:
+    def __init__(self, file: File, start: int, stop: int | None) -> None:
         self._file, self._start, self._sure = file, start, stop is not None
         self._stop = file.size if stop is None else min(stop, file.size)
         self._next = start

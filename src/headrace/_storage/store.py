@@ -144,6 +144,10 @@ class Store(ABC):
     def split_query(self, key: str) -> tuple[str, str]:
         return key, ""
 
+    def identity(self, key: str) -> str:
+        """With a tag or a time, it tells an object from all others that a cache may hold. It may show secrets."""
+        return self.name(key)
+
     def version(self, key: str, stamp: Stamp) -> str:
         """With neither a tag nor a time, nothing that was cached for this name can be trusted."""
         return stamp.tag or (uuid.uuid4().hex if stamp.time is None else str(stamp.time))

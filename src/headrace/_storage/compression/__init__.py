@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from headrace._errors import CorruptDataError
 from headrace._limits import INFLATED_BYTES
+from headrace._storage.cache.files import CachedFile
 from headrace._storage.compression import lzop
+from headrace._storage.compression.cached import CachedStream
 from headrace._storage.compression.deflate import GzipStream, inflate
 from headrace._storage.compression.frames import unpack_frames
 from headrace._storage.compression.hadoop import hadoop_codec, unpack_blocks
@@ -39,12 +42,19 @@ def sniff_compression(head: bytes, file: File | None = None) -> str:
 
 
 def open_stream(file: File, compression: str) -> Stream:
+    if isinstance(file, CachedFile):
+        stream = CachedStream(file.entry(compression), partial(_decompressor, file.to_inflate(), compression))
+        return _Limited(stream, file.path)
+    return _Limited(_decompressor(file, compression), file.path)
+
+
+def _decompressor(file: File, compression: str) -> Stream:
     if compression == "gzip":
-        return _Limited(GzipStream(file), file.path)
+        return GzipStream(file)
     packed = Packed(file.in_order(), compression)
     in_blocks = compression == "snappy" or (compression == "lz4" and packed.peek(len(_LZ4_FRAME)) != _LZ4_FRAME)
     unpack = unpack_blocks if in_blocks else _UNPACK.get(compression, unpack_frames)
-    return _Limited(PieceStream(packed, unpack(packed)), file.path)
+    return PieceStream(packed, unpack(packed))
 
 
 class _Limited:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from headrace._errors import NoFilesError, UsageError
+from headrace._storage.cache.files import through
+from headrace._storage.cache.folder import Cache
 from headrace._storage.files import File, RefusedError
 from headrace._storage.listing.local import LocalTree, alias_warnings
 from headrace._storage.listing.remote import RemoteTree
@@ -43,8 +45,11 @@ def list_files(
     retry: Retry = DEFAULT_RETRY,
     format: str | None = None,
     compression: str | None = None,
+    cache: Cache | None = None,
 ) -> FileList:
     """A list keeps its order, and what each entry expands to is sorted. Warnings point at the caller's caller."""
+    if not isinstance(cache, Cache | None):
+        raise TypeError("cache must be an hr.Cache, as in cache=hr.Cache(folder).")
     try:
         matcher = None if pattern is None else re.compile(pattern)
     except re.error as error:
@@ -69,11 +74,11 @@ def list_files(
         matching = f" that match the pattern {matcher.pattern!r}" if matcher else ""
         raise NoFilesError(f"{bare.name}: no data files{matching}. Check the path, or pass allow_empty=True.")
     listed = [(found.tree, key) for found in every for key in found.keys]
-    files = FileList(tree.file(key) for tree, key in listed)
+    files = FileList(through(cache, [tree.file(key) for tree, key in listed]))
     if former and former != listed:
         known = dict(zip(listed, files, strict=True))
         with contextlib.suppress(OSError, UsageError):  # then that release could not list them either
-            files.former = [known.get(each) or each[0].file(each[1]) for each in former]
+            files.former = [known.get((tree, key)) or tree.file(key) for tree, key in former]
     for note in (*notes, *empty_file_warnings(files, format, compression)):
         warnings.warn(note, stacklevel=3)
     return files

@@ -34,6 +34,11 @@ class FsspecStore(Store):
     def name(self, key: str) -> str:
         return redact(self._filesystem.unstrip_protocol(key))
 
+    def identity(self, key: str) -> str:
+        """The name leaves out which host or archive it is in."""
+        options = {name: value for name, value in self._filesystem.storage_options.items() if name != "token"}
+        return f"{self.name(key)} {self._filesystem.storage_args} {sorted(options.items())}"
+
     @contextlib.contextmanager
     def _client(self) -> Iterator[Any]:
         given = self._filesystem

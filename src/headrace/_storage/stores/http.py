@@ -51,6 +51,9 @@ class HttpStore(Store):
     def name(self, key: str) -> str:
         return self._origin + self.split_query(key)[0]
 
+    def identity(self, key: str) -> str:
+        return self._origin + key  # a tag need not differ from one query to another
+
     def split_query(self, key: str) -> tuple[str, str]:
         path, mark, query = key.partition("?")
         return path, mark + query

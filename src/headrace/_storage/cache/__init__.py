@@ -1,0 +1,1 @@
+"""`hr.Cache`: remote bytes, and inflated ones, on a local disk."""
