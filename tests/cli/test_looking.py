@@ -62,7 +62,7 @@ def test_inspect_shows_parquets_types_nulls_and_partitions(command, tmp_path):
     pq.write_table(table, tmp_path / "day=7/a.parquet")
     lines = command.words("inspect", tmp_path)
     assert {"small int8 1 50.0% 3", "user.age float64 1 0% 1.5", "day int64 1 0% 7"} <= set(lines)
-    assert "'small': hr.Fixed('int8'), # has nulls: give it a default" in lines
+    assert "'small': hr.VarLen('int8')," in lines
     assert "'flag': hr.Fixed('bool')," in lines
 
 

@@ -46,23 +46,19 @@ def leaves(value):
     return [value.encode() if isinstance(value, str) else value]
 
 
-def test_each_inferred_column_matches_or_names_its_null(files):
+def test_each_inferred_column_matches(files):
     matched = 0
     for path, _ in files:
         for name in hr.dataset(path).features:
             stored = [leaves(row[name]) for row in hr.dataset(path, [name]).rows()]
-            try:
-                column = hr.dataset(path, [name]).load()[name]
-            except hr.SchemaError as error:
-                assert "null" in str(error) and any(None in row for row in stored), (path, name)
-                continue
+            column = hr.dataset(path, [name]).load()[name]
             type = hr.dataset(path, [name]).load(to="arrow")[name].type
             if pa.types.is_timestamp(type):
                 stored = [[row[0].value] for row in stored]
             elif pa.types.is_decimal(type):
                 stored = [[float(row[0])] for row in stored]
-            stored = [[leaf for leaf in row if leaf is not None] for row in stored]
-            assert texts(map(leaves, column.tolist())) == texts(stored), (path, name)
+            ours = [[leaf for leaf in leaves(row) if leaf == leaf] for row in column.tolist()]  # a null float is NaN
+            assert ours == [[leaf for leaf in row if leaf is not None and leaf == leaf] for row in stored], (path, name)
             matched += 1
     assert matched > 40
 

@@ -105,7 +105,7 @@ class TestSchemasThatDiffer:
         assert list(hr.dataset(tmp_path).rows()) == [{"id": 1, "new": None}, {"id": 2, "new": 7}]
         assert lists(hr.dataset(tmp_path, {"new": hr.Fixed("int64", default=0)}).load()) == {"new": [0, 7]}
         with pytest.raises(hr.SchemaError, match=r"/a, row 0 .*'new' is missing"):
-            hr.dataset(tmp_path).load()
+            hr.dataset(tmp_path, {"new": hr.Fixed("int64")}).load()
 
     @pytest.mark.parametrize("to", ["numpy", "arrow"])
     def test_a_conflict_names_both_files(self, tmp_path, to):

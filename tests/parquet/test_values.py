@@ -118,10 +118,18 @@ def test_nulls_take_the_default(column):
     assert column([[5], None]).tolist() == [[5], []]
 
 
-@pytest.mark.parametrize("values", [[1, 2, None], [0.5, 0.5, None], ["a", "b", None], [[1], [], [2, None]]])
-def test_a_null_without_a_default_is_located(column, values):
+@pytest.mark.parametrize(
+    ("values", "spec"),
+    [
+        ([1, 2, None], hr.Fixed("int64")),
+        ([0.5, 0.5, None], hr.Fixed("float64")),
+        (["a", "b", None], hr.Fixed("bytes")),
+        ([[1], [], [2, None]], hr.VarLen("int64")),
+    ],
+)
+def test_a_null_without_a_default_is_located(column, values, spec):
     with pytest.raises(hr.SchemaError, match=r"t\.parquet, row 2 \(row group 0.*feature 'x' .*null") as caught:
-        column(values)
+        column(values, spec)
     assert caught.value.feature == "x"
 
 

@@ -41,14 +41,21 @@ def to_record_batch(batch: Any) -> Any:
         raise UsageError(f'to="arrow" needs each batch to be a dict of columns, not {type(batch).__name__}.')
     if (whole := whole_batch(batch)) is not None:
         return whole
-    return pa.RecordBatch.from_pydict({name: to_array(column) for name, column in batch.items()})
+    return _assembled(pa.RecordBatch, batch, list(map(to_array, batch.values())))
 
 
 def to_table(columns: dict[str, Column]) -> Any:
     """Columns that are in several pieces stay so."""
-    return pa.table(
-        {name: each.chunked if isinstance(each, ArrowColumn) else to_array(each) for name, each in columns.items()}
+    arrays = [each.chunked if isinstance(each, ArrowColumn) else to_array(each) for each in columns.values()]
+    return _assembled(pa.Table, columns, arrays)
+
+
+def _assembled(kind: Any, columns: dict[str, Column], arrays: list[Any]) -> Any:
+    fields = (
+        pa.field(name, array.type, metadata=column.metadata if isinstance(column, ArrowColumn) else None)
+        for (name, column), array in zip(columns.items(), arrays, strict=True)
     )
+    return kind.from_arrays(arrays, schema=pa.schema(fields))
 
 
 def converter(device: None) -> Callable[[Any], Any]:

@@ -56,7 +56,7 @@ def inspect(
             for name, seen in sorted(group.items())
         ],
         "specs": {name: repr(spec) for name, spec in specs.items()},
-        "needing_defaults": [name for name, spec in specs.items() if _needs_default(name, spec, survey)],
+        "needing_defaults": [],  # scripts may read it, from when a spec could lack one
         "problem": problem,
     }
     (show_json if as_json else _show)(report)
@@ -84,12 +84,6 @@ def _infer(source: FileSource, shards: list[int], survey: Survey) -> tuple[dict[
         return {}, str(error)
 
 
-def _needs_default(name: str, spec: Spec, survey: Survey) -> bool:
-    seen = survey.features.get(name)
-    absent = seen is not None and seen.records < survey.records - survey.foreign
-    return absent and isinstance(spec, Fixed) and spec.default is None
-
-
 def _show(report: dict[str, Any]) -> None:
     files, records = report["files"], f"{report['records']:,}"
     if not report["exact"]:
@@ -113,7 +107,7 @@ def _show(report: dict[str, Any]) -> None:
         say()
         say("features = {")
         for name, spec in report["specs"].items():
-            say(f"    {name!r}: {spec}," + "  # has nulls: give it a default" * (name in report["needing_defaults"]))
+            say(f"    {name!r}: {spec},")
         say("}")
 
 

@@ -11,7 +11,7 @@ from headrace._adapters.arrow import to_array, to_table
 from headrace._cli.output import progress, warn_of
 from headrace._cli.walk import filled_shards, specs_from, total_bytes, walk_files
 from headrace._columns import Ragged
-from headrace._decoders.arrow.carried import Carried
+from headrace._decoders.arrow.carried import Carried, carried_schema
 from headrace._errors import SchemaError
 from headrace._features.base import DrawKeys, Request, Spec, Stored
 from headrace._features.feature_ids import id_of
@@ -25,6 +25,8 @@ from headrace._types import Columns
 @dataclass(frozen=True, repr=False)
 class _AsStored(Spec):
     """A feature's lists, and beside them the flags that tell an absent feature from an empty one."""
+
+    _from_data = True
 
     request: Request
     single: bool  # each list holds exactly one value
@@ -87,9 +89,19 @@ def of_parquet(source: FileSource, names: list[str] | None, *, flat: bool) -> It
     if flat:
         names = list(specs_from(source, shards, Survey(), names))
     specs = specs_from(source, shards, Survey(), names, as_stored=True)
-    if types := {name: spec.type for name, spec in specs.items() if isinstance(spec, Carried)}:
+    if schema := carried_schema(specs):
+        schema = schema.with_metadata(_agreed_metadata(specs))
         # So that files without rows keep their columns. `Schema.empty_table` fails on some extension types.
-        yield pa.table({name: pa.nulls(0, type) for name, type in types.items()})
+        yield pa.table([pa.nulls(0, type) for type in schema.types], schema=schema)
         yield from map(to_table, scan(source.with_features(specs), bulk=True))
     else:
         warn_of(walk_files(source, shards, lambda _: None).damage)
+
+
+def _agreed_metadata(specs: dict[str, Spec]) -> dict[bytes, bytes]:
+    each = next(spec.schema_metadata for spec in specs.values() if isinstance(spec, Carried))
+    merged = {key: value for metadata in reversed(each) for key, value in metadata.items()}
+    # pandas notes each file's own length, and copes when that is wrong.
+    disputed = {key for metadata in each for key, value in metadata.items() if merged[key] != value} - {b"pandas"}
+    warn_of([f"The files' schemas differ in their metadata {key!r}, so it is left out." for key in sorted(disputed)])
+    return {key: value for key, value in merged.items() if key not in disputed}

@@ -78,7 +78,7 @@ def specs_from(
     """Infers from the files that were walked and their survey, where a dataset would take a small sample."""
     whole = source.with_features(names, as_stored=as_stored)
     shards = source.recognised(shards) or shards
-    whole.fileset.sampled = lambda: shards
+    whole.fileset.sampled, whole.fileset.surveyed = lambda: shards, True
     specs = whole.format_of(shards[0]).resolve(names, lambda: survey)
     assert isinstance(specs, dict)
     return specs

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, fields
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -86,6 +86,8 @@ class Whole:
 class Spec(ABC):
     """Describes one column. The methods are private: users only construct specs."""
 
+    _from_data: ClassVar[bool] = False  # such specs are only made for what has been seen, so their names need no check
+
     @abstractmethod
     def _requests(self, name: str) -> list[Request]: ...
 
@@ -128,5 +130,6 @@ class Spec(ABC):
             if field.default is MISSING:
                 arguments.append(repr(value))
             elif field.repr and (type(value) is not type(field.default) or value != field.default):
-                arguments.append(f"{field.name}={value!r}")
+                endless = isinstance(value, float) and not np.isfinite(value)  # whose own repr is not Python
+                arguments.append(f"{field.name}=float('{value}')" if endless else f"{field.name}={value!r}")
         return f"hr.{type(self).__name__}({', '.join(arguments)})"

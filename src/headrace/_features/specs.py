@@ -79,6 +79,8 @@ class Fixed(Spec):
         default = self.default
         if isinstance(default, np.ndarray | np.generic) and default.dtype.kind not in "mM":
             default = default.tolist()
+        if isinstance(default, float) and math.isnan(default):
+            default = math.nan  # one object, so that such specs compare equal
         self._set(dtype=dtype_name(self.dtype), shape=check_shape(self.shape), default=default)
         self._default_values()
 
@@ -118,10 +120,15 @@ class Fixed(Spec):
 
 @dataclass(frozen=True, repr=False)
 class VarLen(Spec):
-    """Any number of values: a `Ragged`. A record without the feature has an empty row."""
+    """Any number of values: a `Ragged`. A record without the feature has an empty row.
+
+    A null inside a list is an error, unless `keep_nulls`. It is then NaN if the dtype is a float. For other dtypes the
+    column gains a level, in which each value is a list of one and each null an empty list.
+    """
 
     dtype: Any
     key: str | int | None = field(default=None, kw_only=True)
+    keep_nulls: bool = field(default=False, kw_only=True)
     _strict: bool = field(default=False, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -131,7 +138,10 @@ class VarLen(Spec):
         return [Request(stored_key(self.key, name), self.dtype, strict=self._strict)]
 
     def _build(self, name: str, stored: Sequence[Stored], draw_keys: DrawKeys) -> Columns:
-        return {name: Ragged(stored[0].values, stored[0].offsets)}
+        values = stored[0].values
+        if self.keep_nulls and not is_float(self.dtype) and not isinstance(values, Ragged):  # a format without nulls
+            values = Ragged(values, np.arange(len(values) + 1))
+        return {name: Ragged(values, stored[0].offsets)}
 
 
 @dataclass(frozen=True, repr=False)

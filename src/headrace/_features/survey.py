@@ -18,6 +18,8 @@ class Seen:
     longest: int
     lowest: float = math.inf  # sizes, for byte strings
     highest: float = -math.inf
+    null_lists: bool = False  # inside other lists
+    null_items: bool = False  # in place of values inside lists
 
     def __or__(self, other: "Seen") -> "Seen":
         return Seen(
@@ -27,6 +29,8 @@ class Seen:
             max(self.longest, other.longest),
             min(self.lowest, other.lowest),
             max(self.highest, other.highest),
+            self.null_lists or other.null_lists,
+            self.null_items or other.null_items,
         )
 
 

@@ -36,6 +36,7 @@ class FileSet:
     as_stored: bool = False  # a format with types of its own keeps them for inferred features, nulls and all
     features: Callable[[], Features] = dict  # resolves them. `extents`, `sample` and `survey` must not call it.
     sampled: Callable[[], list[int]] = list  # the files that features are inferred from, with their encodings filled
+    surveyed: bool = False  # the survey that `resolve` is given has been made, and its nulls must be accepted
 
     @cached_property
     def partitions(self) -> Partitions:

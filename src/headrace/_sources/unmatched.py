@@ -22,6 +22,8 @@ class NameCheck:
     """The `small` samples usually hold every name. The `large` ones are read only for a name that they lack."""
 
     def __init__(self, features: Features, partitions: Partitions, small: Samples, large: Samples) -> None:
+        if isinstance(features, dict):
+            features = {name: spec for name, spec in features.items() if not spec._from_data}
         self._features, self._partitions, self._small, self._large = features, partitions, small, large
 
     def warn(self) -> None:

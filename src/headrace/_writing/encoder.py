@@ -51,6 +51,9 @@ class Encoder(ABC):
     def encode(self, batch: Batch) -> Encoded:
         """Raises `SchemaError` for a value that the format cannot hold. The batch may have no rows."""
 
+    def describe(self, schema: Any) -> None:  # noqa: B027
+        """Is shown the schema of each Arrow batch before its columns, in case the format can keep its metadata."""
+
     def encode_records(self, records: Bytes) -> Encoded:
         """For records that are already serialized."""
         raise UsageError("This format holds columns, not serialized records. Parse them first, with hr.decode.")

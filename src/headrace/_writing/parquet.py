@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._adapters.arrow import to_array
-from headrace._decoders.arrow.carried import common_type
 from headrace._decoders.arrow.table import take_rows
+from headrace._decoders.arrow.types import common_type
 from headrace._errors import SchemaError
 from headrace._writing.encoder import Batch, Encoder, Output, refusal
 from headrace._writing.values import to_column
@@ -96,6 +96,18 @@ class ParquetEncoder(Encoder):
         super().__init__(compression)
         self.schema, self.settled = pa.schema([]), False
         self.open_shards = 0
+        self._described = pa.schema([])
+
+    def describe(self, schema: Any) -> None:
+        self._described = self._described or schema
+
+    def stored_schema(self) -> Any:
+        """With the metadata of the first Arrow batch, which may name classes and extension types."""
+        metadata = {field.name: field.metadata for field in self._described if field.metadata}
+        fields = (
+            field.with_metadata(metadata[field.name]) if field.name in metadata else field for field in self.schema
+        )
+        return pa.schema(fields, self._described.metadata)
 
     def encode(self, batch: Batch) -> Any:
         table = pa.table({name: _to_arrow(name, column) for name, column in batch.items()})
@@ -134,6 +146,16 @@ def _survives(column: Any, type: Any) -> bool:
         return bool(column.cast(type).cast(column.type).equals(column))
     except pa.ArrowException:
         return False
+
+
+def _row_groups(tables: list[Any]) -> list[Any]:
+    """One, unless their dictionaries would outgrow their indices in it: pyarrow writes that, but cannot read it."""
+    try:
+        return [pa.concat_tables(tables).unify_dictionaries()] if tables else []
+    except pa.ArrowNotImplementedError:
+        return [pa.concat_tables(tables)]
+    except pa.ArrowInvalid:
+        return [pa.Table.from_batches([batch]) for table in tables for batch in table.to_batches()]
 
 
 class _Gate(io.RawIOBase):
@@ -188,10 +210,9 @@ class _Shard:
         try:
             with self._gate.opened():
                 self._writer = self._writer or pq.ParquetWriter(
-                    self._gate, encoder.schema, compression=encoder.compression, write_page_checksum=True
+                    self._gate, encoder.stored_schema(), compression=encoder.compression, write_page_checksum=True
                 )
-                if self._held:
-                    table = pa.concat_tables([_conformed(each, encoder.schema) for each in self._held])
+                for table in _row_groups([_conformed(each, encoder.schema) for each in self._held]):
                     self._writer.write_table(table, row_group_size=len(table))
         except pa.ArrowNotImplementedError as error:
             raise SchemaError(f"Parquet cannot store these columns ({error}). Convert them first.") from None

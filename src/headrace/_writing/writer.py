@@ -67,6 +67,8 @@ class Writer:
         """Appends a batch: a dict of columns with one entry for each record, or an Arrow batch or table."""
         with self._guarded():
             self._flush()
+            if is_arrow(batch, "RecordBatch", "Table"):
+                self._encoder.describe(batch.schema)
             for part in _in_parts(to_batch(batch)):
                 self._encode(part)
 

@@ -12,7 +12,7 @@ from headrace._decoders.arrow.leaves import Leaf, dtype_of
 from headrace._decoders.arrow.values import can_become, shown, stored_values, to_dtype
 from headrace._features import problems
 from headrace._features.base import BadRows, Request, Spec, Stored, rows_holding
-from headrace._features.dtypes import numpy_dtype
+from headrace._features.dtypes import is_float, numpy_dtype
 from headrace._features.specs import Concat, Fixed, Steps, VarLen
 from headrace._types import Array, Column, Ints
 
@@ -26,6 +26,7 @@ class Question(NamedTuple):
     default: Column | None
     shape: tuple[int, ...]
     keeps_nesting: bool
+    keeps_nulls: bool = False
 
 
 def questions_of(name: str, spec: Spec) -> list[Question]:
@@ -34,7 +35,7 @@ def questions_of(name: str, spec: Spec) -> list[Question]:
     return [
         Question(request, asker._default_values(), asker.shape, False)
         if isinstance(asker, Fixed)
-        else Question(request, None, (), isinstance(asker, VarLen))
+        else Question(request, None, (), isinstance(asker, VarLen), isinstance(asker, VarLen) and asker.keep_nulls)
         for request, asker in zip(requests, askers, strict=True)
     ]
 
@@ -78,9 +79,15 @@ def answer(question: Question, leaf: Leaf, levels: list[Any], rows: int) -> Stor
     offsets = lists[0]
     for inner in lists[1:]:
         offsets = inner[offsets]
-    if nulls is not None:
+    if question.keeps_nulls and is_float(request.dtype):
+        default = np.full(1, np.nan, numpy_dtype(request.dtype))
+    if question.keeps_nulls and default is None:
+        values = Ragged(values, np.arange(count + 1) if nulls is None else offsets_of(nulls == 0))
+    elif nulls is not None:
         if default is None:
-            problem = f"has a null inside a list. Fill it, or give an hr.Fixed a default. {KEEP_NULLS}"
+            problem = (
+                f"has a null inside a list. Give an hr.VarLen keep_nulls=True, or an hr.Fixed a default. {KEEP_NULLS}"
+            )
             raise _bad(np.flatnonzero(nulls), every, request, problem)
         values = _filled(values, nulls == 0, offsets, default)
     if len(lists) > 1 and question.keeps_nesting and not all(leaf.levels):
@@ -89,6 +96,8 @@ def answer(question: Question, leaf: Leaf, levels: list[Any], rows: int) -> Stor
         return Stored(values, lists[0], present, steps)
     if len(lists) == len(question.shape):
         _check_inner_shape(question, every)
+    if (order := leaf.tensor_order(question.shape)) is not None:
+        values = values[(np.arange(0, len(values), len(order))[:, None] + order).ravel()]
     return Stored(values, offsets, present, steps)
 
 

@@ -1,7 +1,7 @@
 """Columns that keep their Arrow type and their nulls, for `.rows()` and `to="arrow"`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,8 @@ import pyarrow as pa
 from headrace._columns import offsets_of
 from headrace._decoders.arrow.borrow import single_run
 from headrace._decoders.arrow.leaves import is_list, item_type
-from headrace._decoders.arrow.table import Table, take_rows
+from headrace._decoders.arrow.table import Form, Table, take_rows
+from headrace._decoders.arrow.types import can_hold, cast, extensions_in, with_wide_indices
 from headrace._errors import SchemaError
 from headrace._features.base import BadRows, DrawKeys, Request, Spec, Stored
 from headrace._records.refs import ROW_MASK
@@ -51,8 +52,9 @@ class ArrowColumn:
         self.stretch, self.index = stretch, index
 
     @classmethod
-    def of(cls, chunked: Any) -> "ArrowColumn":
-        return cls(_Stretch(pa.Table.from_arrays([chunked], [""]), [""], range(len(chunked))), 0)
+    def of(cls, chunked: Any, metadata: Any) -> "ArrowColumn":
+        schema = pa.schema([pa.field("", chunked.type, metadata=metadata)])
+        return cls(_Stretch(pa.Table.from_arrays([chunked], schema=schema), [""], range(len(chunked))), 0)
 
     def __len__(self) -> int:
         return len(self.stretch.rows)
@@ -63,13 +65,17 @@ class ArrowColumn:
         return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
     @property
+    def metadata(self) -> Any:
+        return self.stretch.table.schema.field(self.index).metadata
+
+    @property
     def nbytes(self) -> int:
         return int(self.chunked.nbytes)
 
     def __getitem__(self, index: Any) -> "ArrowColumn":
         if isinstance(index, slice) and index.step is None:
             return ArrowColumn(self.stretch[index], self.index)
-        return ArrowColumn.of(take_rows(self.chunked, np.arange(len(self))[index]))
+        return ArrowColumn.of(take_rows(self.chunked, np.arange(len(self))[index]), self.metadata)
 
     def cut_all(self, columns: Columns, start: int, stop: int, size: int) -> list[Columns] | None:
         """Batches of the columns, if they are all of this one's table."""
@@ -79,7 +85,9 @@ class ArrowColumn:
 
     def joined(self, parts: Sequence["ArrowColumn"]) -> "ArrowColumn":
         columns = [part.chunked for part in parts]
-        return ArrowColumn.of(pa.chunked_array([chunk for each in columns for chunk in each.chunks], columns[0].type))
+        return ArrowColumn.of(
+            pa.chunked_array([chunk for each in columns for chunk in each.chunks], columns[0].type), self.metadata
+        )
 
     def tolist(self) -> list[Any]:
         return list(self.chunked.to_pylist())
@@ -103,7 +111,11 @@ def whole_batch(columns: Columns) -> Any:
 
 @dataclass(frozen=True, repr=False)
 class Carried(Spec):
+    _from_data = True
+
     type: Any
+    metadata: dict[bytes, bytes] | None = field(default=None, compare=False)  # which may name an extension type
+    schema_metadata: Sequence[dict[bytes, bytes]] = field(default=(), compare=False)  # of each file
 
     def _requests(self, name: str) -> list[Request]:
         raise SchemaError(
@@ -113,17 +125,6 @@ class Carried(Spec):
 
     def _build(self, name: str, stored: Sequence[Stored], draw_keys: DrawKeys) -> Columns:
         raise AssertionError("it makes no requests")
-
-
-def common_type(first: Any, second: Any) -> Any:
-    """A type for the values of both, or None."""
-    if first == second:
-        return first
-    plain = [type.value_type if pa.types.is_dictionary(type) else type for type in (first, second)]
-    try:
-        return pa.unify_schemas([pa.schema([("", type)]) for type in plain], promote_options="permissive").field(0).type
-    except pa.ArrowException:
-        return None
 
 
 def _project(names: list[str], column_at: Any, key: str) -> Any:
@@ -141,7 +142,7 @@ def _project(names: list[str], column_at: Any, key: str) -> Any:
 def _field_of(array: Any, key: str) -> Any:
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
     if pa.types.is_struct(array.type):
-        return _project([field.name for field in array.type], array.flatten().__getitem__, key)
+        return _project([each.name for each in array.type], array.flatten().__getitem__, key)
     if not is_list(array.type):
         return None
     if pa.types.is_map(array.type):
@@ -152,15 +153,33 @@ def _field_of(array: Any, key: str) -> Any:
     return pa.LargeListArray.from_arrays(offsets, values, mask=array.is_null())
 
 
-def project_type(schema: Any, key: str) -> Any:
+def carried_schema(features: dict[str, Spec]) -> Any:
+    carried = {name: spec for name, spec in features.items() if isinstance(spec, Carried)}
+    return pa.schema(pa.field(name, spec.type, metadata=spec.metadata) for name, spec in carried.items())
+
+
+def check_extensions(schema: Any, form: Form) -> None:
+    """Files outside the sample must agree with it on the parameters of extension types."""
+    for ours in schema:
+        index, wanted = form.schema.get_field_index(ours.name), extensions_in(ours)
+        if wanted and index >= 0 and (found := extensions_in(form.schema.field(index))) and found != wanted:
+            raise SchemaError(
+                f"Column {ours.name!r} is {', '.join(found)} in {form.path}, but {', '.join(wanted)} in the files that "
+                "were sampled. Read those files apart, or leave the column out.",
+                path=form.path,
+                feature=ours.name,
+            )
+
+
+def project_field(schema: Any, key: str) -> Any:
     if (index := schema.get_field_index(key)) >= 0:
-        return schema.field(index).type
+        return schema.field(index)
     found = _project(schema.names, lambda index: pa.nulls(0, schema.field(index).type), key)
-    return None if found is None else found.type
+    return None if found is None else pa.field(key, found.type)
 
 
-def _rows_of(tables: list[Table], refs: Ints) -> Any:
-    """One Arrow table of the rows, or a record batch, which is much cheaper to slice."""
+def _rows_of(tables: list[Table], refs: Ints, *, widen: bool) -> Any:
+    """One Arrow table of the rows, or a record batch, which is much cheaper to slice. May `widen` small indices."""
     if (run := single_run(refs)) is not None:
         return tables[run.table].batch.slice(run.start, len(refs))
     breaks = np.flatnonzero(np.diff(refs) != 1) + 1
@@ -171,33 +190,37 @@ def _rows_of(tables: list[Table], refs: Ints) -> Any:
     ranked = refs[order]
     groups = np.split(ranked, np.flatnonzero(np.diff(ranked >> 32)) + 1)
     table = pa.Table.from_batches([take_rows(tables[each[0] >> 32].batch, each & ROW_MASK) for each in groups])
+    for index, type in enumerate(table.schema.types) if widen else ():
+        if (wide := with_wide_indices(type)) != type:
+            table = table.set_column(index, table.field(index).with_type(wide), table.column(index).cast(wide))
     return take_rows(table, np.argsort(order))
 
 
 def decode_carried(schema: Any, names: list[str], tables: list[Table], refs: Ints) -> Columns:
     """The tables have one schema. A column that they lack is null. `names` are those of `schema`."""
-    table = _rows_of(tables, refs) if len(refs) and tables[0].batch.num_columns else pa.table({})
+    table = pa.table({})
+    if len(refs) and (stored := tables[0].form.schema):
+        table = _rows_of(tables, refs, widen=stored != schema)
     if table.schema != schema:
         table = pa.Table.from_batches([table]) if isinstance(table, pa.RecordBatch) else table
-        table = pa.Table.from_arrays([_conformed(table, field, len(refs)) for field in schema], schema=schema)
+        table = pa.Table.from_arrays([_conformed(table, each, len(refs)) for each in schema], schema=schema)
     return _Stretch(table.replace_schema_metadata(None), names, range(len(refs))).columns()
 
 
-def _conformed(table: Any, field: Any, rows: int) -> Any:
-    if (index := table.schema.get_field_index(field.name)) >= 0:
+def _conformed(table: Any, wanted: Any, rows: int) -> Any:
+    if (index := table.schema.get_field_index(wanted.name)) >= 0:
         column = table.column(index)
     else:
-        found = _project(table.column_names, lambda index: table.column(index).combine_chunks(), field.name)
-        column = pa.chunked_array([pa.nulls(rows, field.type) if found is None else found])
-    return column if column.type == field.type else _cast(field.name, column, field.type)
+        found = _project(table.column_names, lambda index: table.column(index).combine_chunks(), wanted.name)
+        column = pa.chunked_array([pa.nulls(rows, wanted.type) if found is None else found])
+    return column if column.type == wanted.type else _cast(wanted.name, column, wanted.type)
 
 
 def _cast(name: str, column: Any, type: Any) -> Any:
     problem = f"is {column.type} here, but {type} in the files that were sampled"
-    common = common_type(type, column.type)
-    if common is not None and common == (type.value_type if pa.types.is_dictionary(type) else type):
+    if can_hold(type, column.type):
         try:
-            return column.cast(type)
+            return cast(column, type)
         except pa.ArrowException as error:
             problem += f" ({error})"
     raise BadRows(np.arange(len(column)), name, f"{problem}.")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from headrace import _native
 from headrace._decoders.arrow.answers import KEEP_NULLS, Question, absent, answer, questions_of
 from headrace._decoders.arrow.borrow import levels_of, single_run
-from headrace._decoders.arrow.carried import Carried, decode_carried
+from headrace._decoders.arrow.carried import Carried, carried_schema, check_extensions, decode_carried
 from headrace._decoders.arrow.flat import FlatColumns
 from headrace._decoders.arrow.leaves import Leaf, by_name, dtype_of, leaves_of, width_of
 from headrace._decoders.arrow.table import Form, Table
@@ -110,9 +110,10 @@ class _Plan:
 class TableDecoder:
     def __init__(self, features: dict[str, Spec], *, watch: bool) -> None:
         self._features, self._watch = features, watch
-        self._carried = pa.schema({name: spec.type for name, spec in features.items() if isinstance(spec, Carried)})
+        self._carried = carried_schema(features)
         self._carried_names: list[str] = self._carried.names
         self._plans: dict[Form, _Plan] = {}
+        self._checked: set[Form] = set()
         self._units: dict[str, tuple[str | None, str]] = {}
 
     def decode(
@@ -121,6 +122,9 @@ class TableDecoder:
         def decode(form: Form, tables: list[Table], refs: Ints, rows: Any) -> tuple[Columns, list[str]]:
             missed = list(form.left_out) if self._watch else []
             if self._carried:
+                if form not in self._checked:
+                    check_extensions(self._carried, form)
+                    self._checked.add(form)
                 return decode_carried(self._carried, self._carried_names, tables, refs), missed
             return self._plan(form).decode(tables, refs, lambda: draw_keys()[rows]), missed
 

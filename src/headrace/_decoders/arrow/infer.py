@@ -1,23 +1,64 @@
 """From the schemas of some files to one spec for each column."""
 
+import math
+import warnings
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._decoders.arrow.carried import Carried, common_type, project_type
+from headrace._decoders.arrow.carried import Carried, project_field
 from headrace._decoders.arrow.leaves import Leaf, by_name, dtype_of, leaves_of
+from headrace._decoders.arrow.survey import survey_table
+from headrace._decoders.arrow.table import Table, schema_key
+from headrace._decoders.arrow.types import common_type, extensions_in, with_wide_indices
 from headrace._errors import SchemaError
 from headrace._features.base import Spec
+from headrace._features.dtypes import is_float
 from headrace._features.specs import Fixed, Steps, VarLen
+from headrace._features.survey import Survey, combine
 
 
-def infer_from_schemas(schemas: dict[str, Any], names: list[str] | None, *, as_stored: bool) -> dict[str, Spec]:
-    """`schemas` are by path. A struct's name stands for all its fields."""
-    distinct: dict[str, Any] = {}
-    for path, schema in schemas.items():
-        if not any(schema.equals(other) for other in distinct.values()):
-            distinct[path] = schema
+class Nulls(NamedTuple):
+    """The names of the leaves that are known to have nulls, by where those lie."""
+
+    rows: frozenset[str] = frozenset()
+    lists: frozenset[str] = frozenset()  # in place of a list inside another
+    items: frozenset[str] = frozenset()  # in place of a value inside a list
+
+    def __or__(self, other: "Nulls") -> "Nulls":
+        return Nulls(*(mine | theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+def nulls_in(survey: Survey) -> Nulls:
+    found = (survey.features | survey.feature_lists).items()
+    return Nulls(
+        frozenset(name for name, seen in found if seen.records < survey.records),
+        frozenset(name for name, seen in found if seen.null_lists),
+        frozenset(name for name, seen in found if seen.null_items),
+    )
+
+
+def null_leaves(tables: Iterable[Table]) -> Nulls:
+    return nulls_in(combine(survey_table(table, ranges=False) for table in tables))
+
+
+def infer_from_schemas(
+    schemas: dict[str, Any],
+    names: list[str] | None,
+    *,
+    as_stored: bool,
+    nulls: Nulls | None = None,
+    narrow: Collection[str] = (),
+) -> dict[str, Spec]:
+    """`schemas` are by path. A struct's name stands for all its fields.
+
+    With `nulls` the specs accept those, and a column that some files lack. `narrow` are the columns whose dictionaries
+    are known to fit their indices when all are joined.
+    """
+    first_paths = {schema_key(schema): path for path, schema in reversed(schemas.items())}
+    distinct = {path: schema for path, schema in schemas.items() if first_paths[schema_key(schema)] == path}
     leaves = {path: by_name(leaves_of(schema)) for path, schema in distinct.items()}
     known = {name: None for each in leaves.values() for name in each}
     if not schemas:
@@ -32,13 +73,19 @@ def infer_from_schemas(schemas: dict[str, Any], names: list[str] | None, *, as_s
         )
     names = names or list({name: None for schema in distinct.values() for name in schema.names})
     if as_stored:
-        return {name: _carried(name, distinct) for name in names}
+        metadata = [schema.metadata or {} for schema in schemas.values()]
+        return {name: _carried(name, distinct, metadata, narrow=name in narrow) for name in names}
     found: dict[str, dict[str, Leaf]] = {}
     for name in names:
         for path, each in leaves.items():
             for leaf in each.get(name, ()):
                 found.setdefault(leaf.name, {})[path] = leaf
-    return {name: _spec_for(name, by_path) for name, by_path in found.items()}
+        if len(distinct) > 1 and (conflict := _extension_conflict(name, _whole_columns(name, distinct))):
+            warnings.warn(f"The values of a column are read as stored, and may not compare. {conflict}", stacklevel=1)
+    if nulls is not None:
+        lacking = (name for name, by_path in found.items() if len(_typed(by_path)) < len(distinct))
+        nulls |= Nulls(frozenset(lacking))
+    return {name: _spec_for(name, by_path, nulls or Nulls()) for name, by_path in found.items()}
 
 
 def _conflict(name: str, first: tuple[str, Any], second: tuple[str, Any]) -> SchemaError:
@@ -50,13 +97,26 @@ def _conflict(name: str, first: tuple[str, Any], second: tuple[str, Any]) -> Sch
     )
 
 
-def _carried(name: str, schemas: dict[str, Any]) -> Spec:
-    types = [(path, type) for path, schema in schemas.items() if (type := project_type(schema, name)) is not None]
+def _whole_columns(name: str, schemas: dict[str, Any]) -> dict[str, Any]:
+    return {path: schema.field(name) for path, schema in schemas.items() if schema.get_field_index(name) >= 0}
+
+
+def _extension_conflict(name: str, fields: dict[str, Any]) -> SchemaError | None:
+    found = [(path, ", ".join(each)) for path, field in fields.items() if (each := extensions_in(field))]
+    return next((_conflict(name, found[0], other) for other in found if other[1] != found[0][1]), None)
+
+
+def _carried(name: str, schemas: dict[str, Any], metadata: list[dict[bytes, bytes]], *, narrow: bool) -> Spec:
+    fields = {path: field for path, schema in schemas.items() if (field := project_field(schema, name)) is not None}
+    if conflict := _extension_conflict(name, fields):
+        raise conflict
+    types = [(path, field.type) for path, field in fields.items()]
     merged = types[0][1]
     for other in types[1:]:
         if (merged := common_type(merged, other[1])) is None:
             raise _conflict(name, next(each for each in types if str(each[1]) != "null"), other)
-    return Carried(merged)
+    own = next((field.metadata for field in fields.values() if field.metadata), None)
+    return Carried(merged if narrow else with_wide_indices(merged), own, metadata)
 
 
 def _common_dtype(first: str, second: str) -> str | None:
@@ -70,14 +130,20 @@ def _common_dtype(first: str, second: str) -> str | None:
     return "int64" if wider.kind == "f" and "f" not in kinds else wider.name
 
 
-def _spec_for(name: str, by_path: dict[str, Leaf]) -> Spec:
+def _typed(by_path: dict[str, Leaf]) -> dict[str, str]:
+    return {path: dtype for path, leaf in by_path.items() if (dtype := dtype_of(leaf.type)) is not None}
+
+
+def _merged(name: str, by_path: dict[str, Leaf]) -> tuple[str, tuple[int | None, ...]]:
+    """The dtype and the lists that fit the leaf in every file."""
+
     def described(path: str) -> tuple[str, str]:
         depth = len(by_path[path].levels)
         return path, f"{'list<' * depth}{by_path[path].type}{'>' * depth}"
 
-    typed = {path: dtype for path, leaf in by_path.items() if (dtype := dtype_of(leaf.type)) is not None}
+    typed = _typed(by_path)
     if not typed:
-        return VarLen("bytes", _strict=True)
+        return "bytes", (None,)
     first, dtype = next(iter(typed.items()))
     levels = by_path[first].levels
     for path, other in typed.items():
@@ -89,8 +155,15 @@ def _spec_for(name: str, by_path: dict[str, Leaf]) -> Spec:
             levels = (None,)
         else:
             levels = tuple(size if size == their else None for size, their in zip(levels, theirs, strict=True))
-    if all(levels):
-        return Fixed(dtype, levels, _strict=True)
-    if len(levels) == 1:
-        return VarLen(dtype, _strict=True)
-    return Steps(Fixed(dtype, levels[1:], _strict=True) if all(levels[1:]) else VarLen(dtype, _strict=True))
+    return dtype, levels
+
+
+def _spec_for(name: str, by_path: dict[str, Leaf], nulls: Nulls) -> Spec:
+    dtype, levels = _merged(name, by_path)
+    steps = len(levels) > 1 and not all(levels)
+    shape = levels[steps:]
+    gaps = name in nulls.items or name in (nulls.lists if steps else nulls.rows)
+    spec: Spec = VarLen(dtype, keep_nulls=name in nulls.items, _strict=True)
+    if all(shape) and not (len(shape) > 1 and name in nulls.lists) and (is_float(dtype) or not gaps):
+        spec = Fixed(dtype, shape, math.nan if gaps else None, _strict=True)
+    return Steps(spec) if steps else spec

@@ -1,9 +1,13 @@
 """An Arrow schema as its leaves: the columns of plain values inside its lists and structs."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+
+from headrace._types import Ints
 
 _LISTS = (pa.ListType, pa.MapType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 _STRINGS = (pa.binary(), pa.large_binary(), pa.binary_view(), pa.string(), pa.large_string(), pa.string_view())
@@ -16,6 +20,14 @@ class Leaf(NamedTuple):
     type: Any
     plain: bool  # a top-level column that holds its values itself
     together: tuple[int, ...]  # leaves that share this are read together, as a map's keys and values must be
+    tensor: Any = None  # the type of the fixed-shape tensors that it holds
+
+    def tensor_order(self, shape: tuple[int, ...]) -> Ints | None:
+        """Where a tensor's values are stored, if it has a permutation and `shape` is the one that this gives."""
+        if self.tensor is None or not (permutation := self.tensor.permutation):
+            return None
+        places = np.arange(math.prod(self.tensor.shape)).reshape(self.tensor.shape).transpose(permutation)
+        return places.ravel() if places.shape == shape else None
 
 
 def is_list(type: Any) -> bool:
@@ -41,10 +53,11 @@ def leaves_of(schema: Any) -> list[Leaf]:
 def _below(
     type: Any, name: str, path: tuple[int, ...], levels: tuple[int | None, ...], together: tuple[int, ...]
 ) -> Iterator[Leaf]:
-    type = storage_of(type)
+    tensor, type = type if isinstance(type, pa.FixedShapeTensorType) else None, storage_of(type)
     if is_list(type):
         together = together or (path if pa.types.is_map(type) else ())
-        yield from _below(item_type(type), name, path, (*levels, getattr(type, "list_size", None)), together)
+        for leaf in _below(item_type(type), name, path, (*levels, getattr(type, "list_size", None)), together):
+            yield leaf if tensor is None else leaf._replace(tensor=tensor)
     elif pa.types.is_struct(type):
         for index, field in enumerate(type):
             yield from _below(field.type, f"{name}.{field.name}", (*path, index), levels, together)

@@ -1,5 +1,6 @@
 """Describes the rows of an Arrow table in the terms that every format shares."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,5 +48,7 @@ def survey_table(table: Table, *, ranges: bool) -> Survey:
             bounds = [numbers.min().item(), numbers.max().item()] if len(numbers) else []
         extremes = (int(lengths.min()), int(lengths.max())) if len(lengths) else (0, 0)
         group = survey.feature_lists if steps else survey.features
-        group[leaf.name] = Seen(kinds, int(present.sum()), *extremes, *bounds)
+        null_lists = any(each is not None for _, _, each in levels[1:-1])
+        seen = Seen(kinds, int(present.sum()), *extremes, *bounds)
+        group[leaf.name] = replace(seen, null_lists=null_lists, null_items=bool(leaf.levels) and nulls is not None)
     return survey

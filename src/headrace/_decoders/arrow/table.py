@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from headrace._columns import offsets_of
 from headrace._decoders.arrow.leaves import storage_of
+from headrace._decoders.arrow.types import without_views
 from headrace._native.arrow import Batch
 from headrace._types import Array, Columns, Ints
 
@@ -28,19 +29,6 @@ def schema_key(schema: Any) -> bytes:
 
 def native_batch(batch: Any) -> Batch:
     return Batch(*batch.__arrow_c_array__())
-
-
-def _without_views(type: Any) -> Any:
-    if type in (pa.string_view(), pa.binary_view()):
-        return pa.large_string() if type == pa.string_view() else pa.large_binary()
-    fields = [field.with_type(_without_views(field.type)) for field in map(type.field, range(type.num_fields))]
-    if all(field.type == type.field(index).type for index, field in enumerate(fields)):
-        return type
-    if pa.types.is_map(type):
-        return pa.map_(*fields[0].type)
-    if pa.types.is_fixed_size_list(type):
-        return pa.list_(fields[0], type.list_size)
-    return pa.struct(fields) if pa.types.is_struct(type) else pa.large_list(fields[0])
 
 
 def _nests_in_fixed_lists(type: Any) -> bool:
@@ -71,7 +59,7 @@ def take_rows(data: Any, rows: Ints) -> Any:
     except pa.ArrowNotImplementedError:
         if isinstance(data, pa.RecordBatch | pa.Table):
             return type(data).from_arrays([take_rows(each, rows) for each in data.columns], schema=data.schema)
-        return data.cast(_without_views(data.type)).take(rows).cast(data.type)
+        return data.cast(without_views(data.type)).take(rows).cast(data.type)
 
 
 class Table:

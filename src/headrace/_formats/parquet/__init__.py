@@ -76,7 +76,8 @@ class Parquet(Format):
         return Survey(sample.footer.rows, dict.fromkeys(by_name(leaves_of(sample.footer.schema)), seen))
 
     def resolve(self, wanted: Wanted, survey: Callable[[], Survey]) -> Features:
-        from headrace._decoders.arrow.infer import infer_from_schemas
+        from headrace._decoders.arrow.infer import nulls_in
+        from headrace._formats.parquet.inference import Inference
 
         fileset, reader = self.fileset, self._reader
         shards = fileset.sampled() if wanted is None or isinstance(wanted, list) else []
@@ -84,14 +85,10 @@ class Parquet(Format):
             return resolve_features(wanted, survey)
         assert wanted is None or isinstance(wanted, list)
         footers = parallel_map(reader.footers.of, shards, waits=fileset.files[shards[0]].remote)
-        schemas = {
-            fileset.files[shard].path: reader.partitions.add_fields(footer.schema, shard, wanted or ())
-            for shard, footer in zip(shards, footers, strict=True)
-            if footer.problem is None
-        }
-        if not schemas and not fileset.skip_damage and footers[0].problem is not None:
+        sound = {shard: footer for shard, footer in zip(shards, footers, strict=True) if footer.problem is None}
+        if not sound and not fileset.skip_damage and footers[0].problem is not None:
             raise self._refusal(shards[0], 0, footers[0].problem)
-        return infer_from_schemas(schemas, wanted, as_stored=fileset.as_stored)
+        return Inference(fileset, reader, sound, wanted).specs(nulls_in(survey()) if fileset.surveyed else None)
 
     def decoder(self, features: Features, *, watch: bool) -> Decoder:
         from headrace._decoders.arrow.decoder import TableDecoder

@@ -84,6 +84,15 @@ class Footer:
         leaves = enumerate(self.metadata.schema) if self.metadata else ()
         return frozenset(leaf for leaf, column in leaves if column.physical_type == "INT96")
 
+    @property
+    def null_counts(self) -> Any:
+        return self.facts[..., ChunkFacts._fields.index("nulls")]
+
+    def is_required(self, leaf: int) -> bool:
+        """Whether the schema rules out nulls. A list takes one level for being empty."""
+        column = self.metadata.schema.column(leaf)
+        return bool(column.max_definition_level == column.max_repetition_level)
+
     def chunks(self, group: RowGroup) -> list[ChunkFacts]:
         return list(map(ChunkFacts._make, self.facts[group.number].tolist()))
 
