@@ -76,11 +76,11 @@ def _walk(folder: str, parts: Sequence[str], parents: tuple[str, ...] = ()) -> I
 
 def alias_warnings(found: Found) -> Iterator[Warning]:
     """For a link, such as `latest` beside `v3`, that brings in a folder's files a second time."""
-    places = [os.path.split(key) for key in found.keys]
-    real = {folder: os.path.realpath(folder) for folder in {folder for folder, _ in places}}
-    first_met: dict[tuple[str, str], str] = {}
-    for folder, name in places if len(real) > 1 else ():
-        if (first := first_met.setdefault((real[folder], name), folder)) != folder:
+    folders = found.by_folder()
+    first_met: dict[str, str] = {}
+    for folder, names in folders.items():
+        first = first_met.setdefault(os.path.realpath(folder), folder)
+        if first != folder and not set(names).isdisjoint(folders[first]):
             yield UserWarning(
                 f"{found.name}: {first} and {folder} are the same folder, so its records will be read twice. "
                 "Choose one with pattern= or a glob."

@@ -11,7 +11,7 @@ from headrace._storage.listing.tree import Found, IncompleteWarning
 
 _COUNTED = re.compile(r"(?P<stem>.*?)(?P<mark>[-_.]?)(?P<index>\d+)(?P<rest>[-_]of[-_](?P<count>\d+).*)", re.S)
 # Spark's part-00003-JOB.parquet is not among these, since it writes no file for an empty task.
-_NUMBERED = re.compile(r"(?P<stem>.*?)(?P<index>(?<!\d)\d+)(?P<rest>(\.[a-z]\w*)*)", re.I | re.S)
+_NUMBERED = re.compile(r"(?P<stem>(?:\d*+\D++)*?)(?P<index>\d++)(?P<rest>(?:\.[a-zA-Z]\w*+)*+)")
 _TFDS_SHARD = re.compile(r"\w+-(?P<split>[\w-]+)\.\w+-\d+-of-\d+")
 _SHARD_WORD = re.compile(r".*(part|shard|chunk)[-_.]?", re.I)
 _SPLIT = re.compile(r"(?<![a-z])(train(?:ing)?|test(?:ing)?|val(?:id|idation)?|eval|dev|holdout)(?![a-z])", re.I)
@@ -19,6 +19,7 @@ _OTHER_COLUMN = re.compile(r"(?![^=]*(split|set|fold))[^=]*=.*", re.I)  # such a
 _RUN = re.compile(r"(?:v|(?:version|run|attempt)[-_=]?)\d[\d._-]*|\d{1,3}(?:\.(?:0|[1-9]\d{0,2})){2}", re.I)
 _COMPRESSED = re.compile(r"\.(gz|gzip|zz|zlib|deflate|zst|zstd|bz2|xz|lz4|snappy|lzo)$", re.I)
 _HAS_HEADER = re.compile(r"\.(parquet|parq|pq|arrow|arrows|feather|ipc|tar|tgz)(-\d+-of-\d+)?$", re.I)
+_ALL_ZEROS = str.maketrans("123456789", "0" * 9)
 _MOST_NAMED, _MOST_SHARDS = 8, 1_000_000
 _CHOOSE = "Choose one with pattern= or a glob."
 
@@ -88,7 +89,8 @@ def _numbered_sets(searches: Sequence[Found]) -> Iterator[list[_Shard]]:
     sets: dict[tuple[str, str, str], list[_Shard]] = defaultdict(list)
     for found in searches:
         for shard in _shards(found, _NUMBERED):
-            if len(shard.name["index"]) >= 3 or _SHARD_WORD.fullmatch(shard.name["stem"]):
+            is_shard = len(shard.name["index"]) >= 3 or _SHARD_WORD.fullmatch(shard.name["stem"])
+            if is_shard and not shard.name["stem"].endswith(("-of-", "_of_")):
                 sets[shard.folder, shard.name["stem"], shard.name["rest"]].append(shard)
     return iter(sets.values())
 
@@ -125,9 +127,10 @@ def mixture_warnings(found: Found) -> Iterator[Warning]:
 
 
 def _tfds_splits(found: Found) -> Counter[str]:
+    if "dataset_info.json" not in found.tree.inside(found.root or ""):
+        return Counter()
     names = (_TFDS_SHARD.fullmatch(found.below(key)) for key in found.keys)
-    splits = Counter(name["split"] for name in names if name)
-    return splits if splits and "dataset_info.json" in found.tree.inside(found.root or "") else Counter()
+    return Counter(name["split"] for name in names if name)
 
 
 def _families(found: Found) -> Counter[str]:
@@ -143,12 +146,13 @@ def _families(found: Found) -> Counter[str]:
 
 def _splits(found: Found) -> Counter[str]:
     splits: Counter[str] = Counter()
-    for path in filter(_SPLIT.search, map(found.below, found.keys)):
-        *folders, name = path.split("/")
+    for folder, names in found.by_folder().items():
         # A folder is named in full, and stands for the split unless its files say otherwise.
-        named = [folder for folder in folders if _SPLIT.search(folder) and not _OTHER_COLUMN.fullmatch(folder)]
-        words = [word for word in _SPLIT.findall(name) if not any(word in folder for folder in named)]
-        splits["/".join(named + words)] += 1
+        parts = found.below(folder).split("/")
+        named = [part for part in parts if _SPLIT.search(part) and not _OTHER_COLUMN.fullmatch(part)]
+        for name, files in Counter(name.translate(_ALL_ZEROS) for name in names).items():
+            words = [word for word in _SPLIT.findall(name) if not any(word in part for part in named)]
+            splits["/".join(named + words)] += files
     del splits[""]
     words_of = {frozenset(_SPLIT.findall(name.lower())) for name in splits}
     return splits if len(words_of) > 1 else Counter()
@@ -156,8 +160,8 @@ def _splits(found: Found) -> Counter[str]:
 
 def _runs(found: Found) -> Counter[str]:
     runs: Counter[str] = Counter()
-    for folder, files in Counter(found.below(key).rpartition("/")[0] for key in found.keys).items():
-        runs["/".join(filter(_RUN.fullmatch, folder.split("/")))] += files
+    for folder, names in found.by_folder().items():
+        runs["/".join(filter(_RUN.fullmatch, found.below(folder).split("/")))] += len(names)
     del runs[""]
     return runs
 

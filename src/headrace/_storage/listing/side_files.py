@@ -45,17 +45,18 @@ _DOUBTFUL_FOLDER = re.compile(r"(?:^|/)((?:te?mp|temporary|staging|backups?)(?:[
 _JSON_LINES = re.compile(r".*\.(json\.\w+|(jsonl|ndjson)(\.\w+)?)", re.I)
 _SHARD_NUMBER = re.compile(r"(part|shard|chunk)[-_.]?\d|(?<!\d)0\d\d|-of-\d", re.I)
 _WILDCARD = re.compile(r"[*?]|\[.*?]")
+_FIRST_HIDDEN = re.compile(r"/[._]([^/=]*/|[^/]*\Z)")
 _FIRST_SIDE_SUFFIXES = (".crc", ".json", ".pbtxt", ".schema", ".avsc", ".idx", ".index", ".tfindex", "_$folder$")
 
 
 @cache
 def _rules(*, folder: bool) -> re.Pattern[str]:
     rules = _FOLDERS if folder else _FILES
-    return re.compile("|".join(f"(?P<{side.name}>{rule})" for side, rule in rules.items()), re.I | re.S)
+    return re.compile("|".join(f"(?P<{side.name}>{rule})" for side, rule in rules.items()), re.S)
 
 
 def _side(name: str, *, folder: bool) -> Side | None:
-    match = _rules(folder=folder).fullmatch(name)
+    match = _rules(folder=folder).fullmatch(name.lower())
     return Side[match.lastgroup] if match and match.lastgroup else None
 
 
@@ -73,9 +74,7 @@ def is_hidden_folder(name: str, glob: Sequence[str]) -> bool:
 
 def was_listed_at_first(name: str) -> bool:
     """The rule of release 0.1, for a path below a folder. States that it saved rest on it."""
-    *folders, last = name.split("/")
-    hidden = last.startswith((".", "_")) or any(is_hidden_folder(folder, ()) for folder in folders)
-    return not hidden and not last.lower().endswith(_FIRST_SIDE_SUFFIXES)
+    return not (_FIRST_HIDDEN.search(f"/{name}") or name.lower().endswith(_FIRST_SIDE_SUFFIXES))
 
 
 def _sides(found: Found) -> dict[str, Side | None]:
@@ -87,6 +86,7 @@ def _sides(found: Found) -> dict[str, Side | None]:
     def of_file(key: str) -> Side | None:
         folder, _, name = found.below(key).rpartition("/")
         outer, own = of_folder(folder), _unasked(name, found.glob, folder=False)
+        # In a temporary folder, only what would be data elsewhere counts as unfinished data.
         return own or outer if outer is Side.TEMPORARY and own not in (Side.JSON, Side.LABELS) else outer or own
 
     return {key: of_file(key) for key in found.keys}
@@ -127,9 +127,7 @@ def _partial_warnings(found: Found, sides: dict[str, Side | None]) -> Iterator[W
 
 
 def _doubtful_warnings(found: Found) -> Iterator[Warning]:
-    matches = [
-        _DOUBTFUL_FOLDER.search(folder) for folder in {found.below(key.rpartition("/")[0]) + "/" for key in found.keys}
-    ]
+    matches = [_DOUBTFUL_FOLDER.search(f"{found.below(folder)}/") for folder in found.by_folder()]
     if None in matches and (names := sorted({match[1] for match in matches if match})):
         yield UserWarning(
             f"{found.name}: the folder {names[0]!r} may hold unfinished or old files, and is read with the rest. "

@@ -122,10 +122,7 @@ def _other_protocols(found: Found) -> Iterator[Warning]:
         for kind, pattern in _BY_PATH.items():
             if pattern.search(key):
                 yield UserWarning(_message(found.name, f"in {kind}", "its catalog"))
-    by_folder: dict[str, list[str]] = {}
-    for key in found.keys:
-        folder, _, name = key.rpartition("/")
-        by_folder.setdefault(folder, []).append(name)
+    by_folder = found.by_folder()
     for folder, data in by_folder.items():
         names, path = found.tree.inside(folder), found.tree.name(folder)
         if any(name.startswith(".hoodie_partition_metadata") for name in names):

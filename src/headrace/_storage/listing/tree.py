@@ -53,6 +53,14 @@ class Found:
     def below(self, key: str) -> str:
         return below(self.root or "", key)
 
+    def by_folder(self) -> dict[str, list[str]]:
+        """The files' names, by the key of their folder."""
+        folders: dict[str, list[str]] = {}
+        for key in self.keys:
+            folder, _, name = key.rpartition("/")
+            folders.setdefault(folder, []).append(name)
+        return folders
+
     def covers(self, key: str) -> bool:
         """Whether a file of this name would be found, if there were one."""
         if self.root is None or not is_within(self.root, key):
