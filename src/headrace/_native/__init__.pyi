@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from headrace._native import (
     arrow as arrow,
     block as block,
+    cache as cache,
     datarecord as datarecord,
     hashing as hashing,
     images as images,

@@ -1,0 +1,9 @@
+# Generated from native/python by `make stubs`. Do not edit.
+BLOCK_BYTES: int = ...
+
+HEADER_BYTES: int = ...
+
+def header_of(data: object, seed: int) -> bytes: ...
+
+def read_block(path: bytes, seed: int, start: int, to: object) -> int | None:
+    """The count of bytes read, or None if they are missing or not sound."""
