@@ -9,11 +9,13 @@ from headrace._dataset import Dataset, dataset
 from headrace._errors import CorruptDataError, HeadraceError, SchemaError, StateError, WorkerError
 from headrace._features.feature_ids import feature_id
 from headrace._features.hashed import Hashed
+from headrace._features.origin import Origin
 from headrace._features.specs import Buffer, Concat, Fixed, Padded, Raw, Steps, VarLen
 from headrace._features.tensor import Tensor
 from headrace._loader.loader import Loader
 from headrace._mix import mix
 from headrace._order.options import Shuffle
+from headrace._stages.budget import Budget
 from headrace._storage.cache.folder import Cache
 from headrace._storage.retry import Retry
 
@@ -26,6 +28,7 @@ _LATE = {
     "write": "_writing.writer",
 }
 if TYPE_CHECKING:
+    from headrace import transforms as transforms
     from headrace._decode import decode
     from headrace._images.spec import Image
     from headrace._storage.hours import hourly_folders
@@ -46,6 +49,7 @@ else:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Budget",
     "Buffer",
     "Bytes",
     "Cache",
@@ -57,6 +61,7 @@ __all__ = [
     "HeadraceError",
     "Image",
     "Loader",
+    "Origin",
     "Padded",
     "Ragged",
     "Raw",

@@ -1,40 +1,163 @@
 """What a loader reads: one source, or several with weights."""
 
+import copy
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import compress
+from numbers import Real
+from typing import Any, Literal, Self
 
 from headrace._errors import SchemaError, UsageError, check_count
+from headrace._loading.load import load, load_options
+from headrace._loading.scan import Part, python_rows
 from headrace._order.options import OrderOptions
-from headrace._records.finisher import Finisher
+from headrace._order.plan import Counted
+from headrace._order.rules import Rules
+from headrace._records.finisher import Finisher, finisher_of
 from headrace._records.source import Source
 from headrace._sources.counts import RecordCounts
 from headrace._sources.files import FileSource
 from headrace._sources.python.base import PythonSource, Use
-from headrace._sources.python.examples import Assembly
+from headrace._sources.python.examples import Assembly, examples_as_columns
 from headrace._sources.python.indexed import IndexedSource
 from headrace._sources.python.passes import Once, Whole, has_state
 from headrace._sources.python.streams import StreamSource
+from headrace._stages.edits.editor import Edit, Editor
+from headrace._stages.edits.holdout import Holdout
+from headrace._stages.edits.map import Map
+from headrace._stages.edits.pack import checked_pack
 from headrace._workers.cpus import usable_cpus
 from headrace._workers.processes.pool import Processes
 
 
 class Data:
+    """What a loader reads. `map`, `pack` and `holdout` each give new data, and leave this as it is."""
+
     def __init__(
         self,
         sources: list[Source],
         counts: list[RecordCounts],
         weights: list[float] | None = None,
         names: list[str] | None = None,
+        edits: list[tuple[Edit, ...]] | None = None,
     ) -> None:
         self._sources, self._counts, self._weights, self._names = sources, counts, weights, names
+        self._edits = edits or [()] * len(sources)
+        self._editors: list[Editor | None] = [None] * len(sources)  # once it is bound to a loader
+
+    def map(self, function: Callable[..., Any]) -> Self:
+        """Returns data whose rows are what `function(columns)` makes of the records: any number of rows from some.
+
+        It runs in the workers, before batching, and returns a dict of arrays or lists. A list of lists becomes an
+        `hr.Ragged`. If it has a parameter `rng` it gets a seeded generator. Under a shuffle, the rows of one record are
+        spread over the window. It must give the same rows for the same input, since a resume calls it again.
+        """
+        return self._with(Map(function))
+
+    def pack(
+        self,
+        columns: str | Sequence[str],
+        length: int,
+        *,
+        method: Literal["best_fit", "concat"] = "best_fit",
+        too_long: Literal["error", "cut", "split"] = "error",
+        pad: float = 0,
+    ) -> Self:
+        """Returns data whose rows have `length` values, from several records each.
+
+        Rows also have `segment_ids`, which count their records from 1 and are 0 in padding, and `positions`, which
+        count from 0 in each record. Other columns are left out. The datasets of a mix are each packed by themselves.
+
+        Args:
+            columns: A ragged column's name, or several whose lengths are equal.
+            method: "best_fit" keeps records whole. "concat" cuts them at each row's end, and loses no value.
+            too_long: Under "best_fit", for a record longer than a row: "error", "cut" it, or "split" it over rows.
+            pad: What fills the rest of a row.
+        """
+        return self._with(checked_pack(columns, length, method, too_long, pad))
+
+    def holdout(self, fraction: float, *, by: str | None = None, seed: int = 0) -> tuple[Self, Self]:
+        """Returns `(rest, held)`, where about `fraction` of the records are held out.
+
+        A record's side follows from a hash of its integer or string in column `by`. It is the same in every format,
+        order, epoch and release, and when files are added. Without `by`, it follows from its file's name and its place.
+        """
+        if not (isinstance(fraction, Real) and 0 <= float(fraction) <= 1):
+            raise UsageError(f"fraction must be a number from 0 to 1, not {fraction!r}.")
+        if not isinstance(by, str | None):
+            raise TypeError(f"by must be the name of a column, or None, not {by!r}.")
+        side = partial(Holdout, float(fraction), by, check_count("seed", seed, -(1 << 63)))
+        return self._with(side(False)), self._with(side(True))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Yields each row as a dict of Python values, in order. The datasets of a mix come one after another.
+
+        Each value has the shape of its spec. Parquet columns without a spec of yours keep their own types: text,
+        dicts, times, decimals and None.
+        """
+        return python_rows(self._as_stored()._parts())
+
+    def load(
+        self,
+        *,
+        rank: int = 0,
+        world_size: int = 1,
+        partition: str = "bytes",
+        to: str = "numpy",
+        threads: int | None = None,
+        progress: bool = False,
+    ) -> Any:
+        """Returns a rank's share as one batch, in file order. It needs little more memory than the result.
+
+        A rank with no records gets empty columns of the right dtypes and widths; after `map` or `pack`, no columns.
+
+        Args:
+            rank, world_size: Which share, and of how many. They are never looked up: by default it is everything.
+            partition: Shares that are equal in "bytes", or in "records" (files are counted once), or whole "files".
+            to: "numpy", "torch" or "jax" for a dict of columns, or "arrow" for a table.
+            threads: By default the CPUs that this process may use.
+            progress: Show a progress bar.
+        """
+        options = load_options(rank, world_size, partition, threads, progress)
+        return load((self._as_stored() if to == "arrow" else self)._parts(partition), options, to)
+
+    def _with(self, edit: Edit) -> Self:
+        data = copy.copy(self)
+        data._edits = [(*edits, edit) for edits in self._edits]
+        return data
+
+    def _as_stored(self) -> "Data":
+        return self
+
+    def _parts(self, partition: str = "bytes") -> list[Part]:
+        """For reading without a loader."""
+        data = for_loader(self, OrderOptions(1, partition=partition), None, as_columns=True, divided=False)
+        return list(compress(map(Part, data._sources, data._counts, data._editors), data._in_use))
+
+    def _counted(self, index: int) -> Counted:
+        editor = self._editors[index]
+        return Counted(self._sources[index], self._counts[index], editor is not None and editor.rewrites)
+
+    @property
+    def _edited(self) -> bool:
+        return any(self._edits) or any(self._editors)
+
+    @property
+    def _rewritten(self) -> bool:
+        return any(editor is not None and editor.rewrites for editor in self._editors)
+
+    def _gives_examples(self, index: int) -> bool:
+        """Whether a source's rows stay Python objects until they are a batch."""
+        only_holdouts = all(isinstance(edit, Holdout) for edit in self._edits[index])
+        return isinstance(self._sources[index], PythonSource) and only_holdouts and not self._counted(index).rewritten
 
     @property
     def _in_python(self) -> bool:
-        return isinstance(self._sources[0], PythonSource)
+        return self._gives_examples(0)
 
     @property
     def _in_use(self) -> list[bool]:
@@ -49,7 +172,8 @@ class Data:
 
     def _finisher(self) -> Finisher:
         """A batch is finished once, after mixing, so all sources that have data must ask for the same."""
-        first, *others = [source for source in self._sources if source.shards().weights.any()] or self._sources[:1]
+        filled = [index for index, source in enumerate(self._sources) if source.shards().weights.any()] or [0]
+        first, *others = (None if self._counted(index).rewritten else self._sources[index] for index in filled)
         for other in others:
             if odd := sorted(_padded_by_batch(first).items() ^ _padded_by_batch(other).items()):
                 name, spec = odd[0]
@@ -58,11 +182,10 @@ class Data:
                     "declare it alike in all of them, or give it a fixed length or size.",
                     feature=name,
                 )
-        finish = first.finisher()
-        return finish if isinstance(finish, Finisher) else Finisher(finish)
+        return Finisher() if first is None else finisher_of(first)
 
 
-def _padded_by_batch(source: Source) -> dict[str, str]:
+def _padded_by_batch(source: Source | None) -> dict[str, str]:
     features = source.features() if isinstance(source, FileSource) else None
     specs: Any = features.items() if isinstance(features, dict) else ()
     return {
@@ -72,8 +195,8 @@ def _padded_by_batch(source: Source) -> dict[str, str]:
     }
 
 
-def _of(*sources: Any, weights: list[float] | None = None, names: list[str] | None = None) -> Data:
-    return Data(list(sources), [RecordCounts(source) for source in sources], weights, names)
+def _of(source: Any) -> Data:
+    return Data([source], [RecordCounts(source)])
 
 
 def stream(open_shard: Callable[..., Iterable[Any]], shards: int) -> Data:
@@ -117,35 +240,45 @@ def for_loader(
     options: OrderOptions,
     collate: Callable[[list[Any]], Any] | None,
     *,
-    single_rows: bool,
-    filtered: bool,
-    padded: bool,
+    as_columns: bool,
     divided: bool,
-    processes: Processes | None,
+    single_rows: bool = False,
+    filtered: bool = False,
+    padded: bool = False,
+    processes: Processes | None = None,
 ) -> Data:
-    """Binds Python datasets to one loader. Files are the same for all."""
+    """Binds Python datasets and edits to one loader. With `as_columns`, examples become columns as they are read."""
+    examples = data._in_python and not as_columns
     if collate is not None:
         if not callable(collate):
             raise TypeError(f"collate must be a function from a list of examples to a batch, not {collate!r}.")
-        if not data._in_python:
-            raise UsageError("Files are decoded straight into columns, so there is nothing to collate. Use transform=.")
+        if not examples:
+            raise UsageError(
+                "Files, .map, .pack and a budget give columns, so there is nothing to collate. Use transform=."
+            )
         if single_rows and not filtered:  # a filter still sees collated examples
             raise UsageError("batch_size=None yields examples as they are, so it takes no collate. Use transform=.")
-    if not data._in_python:
-        return data
-    assembly, mixed = Assembly(collate), len(data._sources) > 1
-    if processes is not None:
-        processes.share(assembly)
-    sources = [
-        source.bound(Use(options, assembly, part, mixed, filtered, padded, divided, processes))
-        for part, source in enumerate(data._sources)
-        if isinstance(source, PythonSource)
-    ]
-    return _of(*sources, weights=data._weights, names=data._names)
+    bound = Data(list(data._sources), list(data._counts), data._weights, data._names, data._edits)
+    shared, mixed = Assembly(collate), len(data._sources) > 1
+    for index, (source, edits) in enumerate(zip(data._sources, data._edits, strict=True)):
+        to_columns = isinstance(source, PythonSource) and not examples
+        if edits or to_columns:
+            bound._editors[index] = Editor(edits, to_columns, processes)
+        if not isinstance(source, PythonSource):
+            continue
+        use = Use(options, shared, index, mixed, filtered, padded, divided, processes)
+        if to_columns:  # the order of its rows may not rest on the batch size
+            whole = replace(options, batch_size=Rules.POOL_STEP)
+            use = Use(whole, Assembly(examples_as_columns), 0, False, False, padded, divided, processes, rewritten=True)
+        if processes is not None and (to_columns or not index):
+            processes.share(use.assembly)
+        own: Any = source.bound(use)
+        bound._sources[index], bound._counts[index] = own, RecordCounts(own)
+    return bound
 
 
 def default_threads(data: Data, processes: Processes | None) -> int:
     """Python datasets are seldom safe on several threads. With processes, threads mostly wait for them."""
-    if data._in_python:
+    if any(isinstance(source, PythonSource) for source in data._sources):
         return 1 if processes is None else 2 * processes.count
-    return max(usable_cpus(), 0 if processes is None else processes.count)
+    return max(usable_cpus(), 0 if processes is None else processes.count * (1 + data._rewritten))

@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import starmap
 from typing import Any
 
 from headrace._columns import rows_in
 from headrace._data import Data
-from headrace._errors import SchemaError, check_choice
+from headrace._errors import UsageError, check_choice
 from headrace._features.infer import Features, check_features
 from headrace._features.specs import Raw
 from headrace._formats.detect import FORMATS
-from headrace._loading.load import load, load_options
 from headrace._loading.scan import scan
 from headrace._sources.counts import RecordCounts
 from headrace._sources.files import FileSource
@@ -19,7 +17,6 @@ from headrace._storage.cache.folder import Cache
 from headrace._storage.compression import COMPRESSIONS
 from headrace._storage.listing import list_files, path_list
 from headrace._storage.retry import DEFAULT_RETRY, Retry
-from headrace._types import Column, Columns
 
 
 class Dataset(Data):
@@ -41,71 +38,30 @@ class Dataset(Data):
         return dict(features) if isinstance(features, dict) else features
 
     def count(self) -> int:
-        """The number of records. Each file is read once, and its count is cached until it changes."""
+        """The number of records. Each file is read once, and its count is cached until it changes.
+
+        After `map`, `pack` or `holdout` it is the number of rows, which takes a pass over the data each time.
+        """
+        if self._edited:
+            return sum(map(rows_in, scan(self._source, editor=self._parts()[0].editor, bulk=True)))
         return int(self._counts[0].per_shard().sum())
 
     def records(self) -> Iterator[bytes]:
         """Yields each record's bytes, in file order. Parquet files have no such bytes."""
+        if self._edited:
+            raise UsageError("records() gives the files' own bytes. After .map, .pack or .holdout, use rows().")
         for columns in scan(self._source.with_features(Raw())):
             yield from columns["record"].tolist()
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """Yields each record as a dict of Python values, in file order. Each value has the shape of its spec.
-
-        Parquet columns without a spec of yours keep their own types: text, dicts, times, decimals and None.
-        """
-        source = self._source.as_stored()
-        batches: Iterator[Columns] = scan(source)
-        if (finish := source.finisher()) is not None:  # it pads to the longest row, so it sees each row alone
-            batches = (
-                finish({name: column[row : row + 1] for name, column in columns.items()})
-                for columns in batches
-                for row in range(rows_in(columns))
-            )
-        for columns in batches:
-            for values in zip(*starmap(_python_values, columns.items()), strict=True):
-                yield dict(zip(columns, values, strict=True))
-
-    def load(
-        self,
-        *,
-        rank: int = 0,
-        world_size: int = 1,
-        partition: str = "bytes",
-        to: str = "numpy",
-        threads: int | None = None,
-        progress: bool = False,
-    ) -> Any:
-        """Returns a rank's share as one batch, in file order. It needs little more memory than the result.
-
-        A rank with no records gets empty columns of the right dtypes and widths.
-
-        Args:
-            rank, world_size: Which share, and of how many. They are never looked up: by default it is everything.
-            partition: Shares that are equal in "bytes", or in "records" (files are counted once), or whole "files".
-            to: "numpy", "torch" or "jax" for a dict of columns, or "arrow" for a table.
-            threads: By default the CPUs that this process may use.
-            progress: Show a progress bar.
-        """
-        return load(self._source, self._counts[0], load_options(rank, world_size, partition, threads, progress), to)
-
     def _as_stored(self) -> "Dataset":
-        return Dataset(self._source.as_stored(), self._counts[0])
+        return self if self._edited else Dataset(self._source.as_stored(), self._counts[0])
 
     def __repr__(self) -> str:
-        files = self._source.fileset.files
-        return f"<headrace.Dataset of {len(files):,} files, {sum(file.size for file in files):,} bytes>"
-
-
-def _python_values(name: str, column: Column) -> Any:
-    try:
-        return column.tolist()
-    except (OverflowError, ValueError) as error:  # such as a date after the year 9999
-        raise SchemaError(
-            f"Column {name!r} holds a value that Python's own types cannot ({error}). Give the column a spec in "
-            'features=, leave it out, or read it with to="arrow".',
-            feature=name,
-        ) from None
+        files, edits = (
+            self._source.fileset.files,
+            "".join(f", {type(edit).__name__.lower()}" for edit in self._edits[0]),
+        )
+        return f"<headrace.Dataset of {len(files):,} files, {sum(file.size for file in files):,} bytes{edits}>"
 
 
 def dataset(

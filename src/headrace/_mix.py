@@ -39,9 +39,16 @@ def mix(
         raise UsageError("A mix cannot hold another mix. List all the datasets in one, with their weights multiplied.")
     if len({part._in_python for part in parts}) > 1:
         raise UsageError(
-            "A mix holds either files or Python datasets. To mix both, pass hr.stream over dataset.rows()."
+            "A mix holds either files or Python datasets. To mix both, give the Python datasets a .map that "
+            "returns the files' columns."
         )
-    return Data([part._sources[0] for part in parts], [part._counts[0] for part in parts], shares, names)
+    return Data(
+        [part._sources[0] for part in parts],
+        [part._counts[0] for part in parts],
+        shares,
+        names,
+        [part._edits[0] for part in parts],
+    )
 
 
 def _by_name(datasets: Mapping[str, Any], weights: Any) -> tuple[list[str], list[Any], list[float] | None]:

@@ -29,7 +29,8 @@ def read(dataset: Dataset, *, partition: str = "bytes", **options: Any) -> Any:
 
     from headrace._ray.datasource import HeadraceDatasource
 
-    source = HeadraceDatasource(dataset._source.as_stored(), cut_files=partition == "bytes")
+    (part,) = dataset._as_stored()._parts()
+    source = HeadraceDatasource(part.source, part.editor, cut_files=partition == "bytes")
     if blocks is None:
         options["override_num_blocks"] = source.default_blocks()
     return read_datasource(source, **options)

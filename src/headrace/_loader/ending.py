@@ -48,7 +48,7 @@ def _voted(recipe: Recipe, lanes: Lanes, scope: Scope, agreement: Agreement, sha
     pads, shares, shared_from, tries = job.uneven == "pad", position.shares, position.shared_from, 0
     stages = Stages(recipe, lanes, scope, filler=pads)
     pending = Pending(iter(stages), position.step)
-    tail = Sharing(recipe.schedules, data._in_use, [True] * len(data._sources))
+    tail = Sharing(recipe.schedules, data._in_use)
     while sharing and not position.dropping:
         began, notes = pending.step, {"shares": shares, "shared_from": shared_from, "dropping": False}
         yield from agreed_steps(pending, agreement, f"steps{shares}", notes, need_all=True, short=False)
@@ -70,12 +70,12 @@ def _voted(recipe: Recipe, lanes: Lanes, scope: Scope, agreement: Agreement, sha
 
 def _rest(job: Job, stages: Stages, pending: Pending) -> Batches:
     stages.drain()
-    size = job.options.order.batch_size * len(job.lanes)
-    return warn_of_loss(pending.rest(), pending.step * size, job.uneven, size)
+    rest = pending.rest(stages.unbatched)
+    return rest if job.options.budget else warn_of_loss(rest, pending.step * job.batch_size, job.uneven, job.batch_size)
 
 
 def refuse_uncounted(job: Job) -> None:
-    if job.options.thinned and job.ranks.group != "jax":
+    if job.options.thinned and job.ranks.group != "jax" and job.layout is None:
         raise UsageError(
             f"uneven={job.uneven!r} needs record counts outside a torch.distributed group, and a filter, keep_rate or "
             'on_corrupt="skip" makes them unknown. Use steps_per_epoch, or uneven="allow".'
@@ -84,7 +84,8 @@ def refuse_uncounted(job: Job) -> None:
 
 def needs_trial(recipe: Recipe) -> bool:
     """Whether ranks that cannot vote must run their stages once to learn how many steps they have."""
-    return recipe.job.options.thinned or (recipe.job.options.yields and not recipe.position.legacy)
+    options = recipe.job.options
+    return not options.countable and (options.thinned or not recipe.position.legacy)
 
 
 def by_trial(recipe: Recipe, lanes: Lanes, scope: Scope) -> Iterator[Batches]:
@@ -141,9 +142,13 @@ def steps_in_epoch(job: Job, schedules: Sequence[Schedule]) -> int:
     in_use = zip(schedules, job.options.data._in_use, strict=True)
     divisions = [schedule.plan(0).division(job.lane_count) for schedule, used in in_use if used]
     lanes = job.lanes if job.uneven == "allow" else range(job.lane_count)
-    return _steps_of(job, [sum(division.records(lane) for division in divisions) for lane in lanes])
+    records = [sum(division.records(lane) for division in divisions) for lane in lanes]
+    if job.layout is not None and job.uneven == "allow":  # the last batch may end before this rank's rows of it
+        records = [max(count - job.layout.part(lane)[0], 0) for lane, count in zip(lanes, records, strict=True)]
+    return _steps_of(job, records)
 
 
 def _steps_of(job: Job, records: list[int]) -> int:
-    count, size = min(records) if job.uneven in ("drop", "share") else max(records), job.options.order.batch_size
-    return count // size if job.options.drop_last else -(-count // size)
+    drops = job.uneven in ("drop", "share")
+    count, size = min(records) if drops else max(records), job.options.order.batch_size
+    return count // size if job.options.drop_last or (drops and job.layout is not None) else -(-count // size)

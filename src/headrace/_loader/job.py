@@ -1,13 +1,15 @@
 """What follows from a loader's options once its rank is known."""
 
+import warnings
 from functools import cached_property
 
 from headrace._errors import UsageError
-from headrace._loader.options import Options
+from headrace._loader.options import Options, check_world
 from headrace._order.keys import derive
 from headrace._order.plan import Counted, Schedule
 from headrace._ranks.detect import Ranks
 from headrace._ranks.group import Group, has_torch_store, join_group
+from headrace._stages.lanes import LaneLayout
 from headrace._state.changes import earlier_data
 from headrace._state.identity import difference
 from headrace._state.model import Position
@@ -16,35 +18,74 @@ from headrace._state.model import Position
 class Job:
     def __init__(self, options: Options, ranks: Ranks) -> None:
         self.options, self.ranks = options, ranks
-        self.lane_count = ranks.world
-        self.lanes = self.lanes_of(ranks.rank, ranks.world)
+        self.lane_count, self.batch_size = options.order.lanes or ranks.world, options.order.batch_size
+        self.layout: LaneLayout | None = None
+        if (total := options.global_batch_size) is not None:
+            check_world(total, ranks.world)
+            self.batch_size = total // ranks.world
+            first = ranks.rank * self.batch_size
+            self.layout = LaneLayout(options.order.batch_size, first, first + self.batch_size)
         self._earlier: dict[str, Counted] = {}
 
-    def lanes_of(self, rank: int, world: int) -> range:
-        return range(rank, rank + 1)
+    @property
+    def lanes(self) -> range:
+        """Those that this rank runs."""
+        if self.layout is None:
+            return range(self.ranks.rank, self.ranks.rank + 1)
+        return range(self.lane_count) if self.runs_all_lanes else self.layout.lanes()
+
+    @property
+    def runs_all_lanes(self) -> bool:
+        """A rank that can neither vote nor count finds the end of a global batch's epoch by running every lane."""
+        if self.layout is None or not self.equal_steps or self.votes:
+            return False
+        return self.ranks.world == 1 or self.uneven == "share" or not self.options.countable
 
     @cached_property
     def uneven(self) -> str:
         options, ranks = self.options, self.ranks
-        if options.uneven == "share" and ranks.world > 1 and not (self.votes or options.order.repeat):
+        if options.order.repeat:
+            return options.uneven or "allow"
+        if self.layout is not None:  # the default may not rest on the ranks, or the last steps would
+            chosen = options.uneven or ("share" if options.shuffled else None)
+            if chosen or not ranks.from_group:
+                return "drop" if chosen in (None, "allow") and options.drop_last else chosen or "allow"
+        elif options.uneven == "share" and ranks.world > 1 and not self.votes:
             raise UsageError(
                 'uneven="share" needs a live torch.distributed group with this loader\'s ranks, or a single rank. '
                 'Start the group before the loader is used, or pass uneven="drop" or "pad".'
             )
-        if options.uneven is not None:
-            return options.uneven
-        if not ranks.from_group or options.order.repeat:
-            return "allow"
-        if options.shuffled:
+        elif options.uneven is not None or not ranks.from_group:
+            return options.uneven or "allow"
+        elif options.shuffled:
             return "share" if self.votes else "drop"
         raise UsageError(
             f"This loader is one of {ranks.world} ranks, whose step counts may differ. Choose what happens: "
             'uneven="pad" scores every record once, "drop" stops all ranks together, and "allow" lets each end alone.'
         )
 
+    def warn_of_cost(self) -> None:
+        world = self.ranks.world
+        if world > 1 and self.runs_all_lanes:
+            warnings.warn(
+                f"Outside a torch.distributed group, uneven={self.uneven!r} has each of the {world} ranks read all "
+                'lanes, to find where the epoch ends. steps_per_epoch or uneven="allow" reads only its own.',
+                stacklevel=5,
+            )
+        elif world > self.lane_count:
+            warnings.warn(
+                f"There are {world} ranks but only {self.lane_count} lanes, so ranks that share a lane each read all "
+                "of it. For a new run, pass a larger lanes=.",
+                stacklevel=5,
+            )
+
     @property
     def equal_steps(self) -> bool:
-        return self.uneven != "allow" and not self.options.order.repeat and self.lane_count > 1
+        return (
+            self.uneven != "allow"
+            and not self.options.order.repeat
+            and (self.lane_count > 1 or self.layout is not None)
+        )
 
     @cached_property
     def votes(self) -> bool:
@@ -56,7 +97,7 @@ class Job:
         """Whether each lane's number of steps is known without reading its data for that."""
         options = self.options
         listed = all(source.shards().counts is not None for source in options.data._sources)
-        return not (options.thinned or options.yields) and (listed or options.order.partition == "records")
+        return options.countable and (listed or options.order.partition == "records")
 
     def shares(self, position: Position) -> bool:
         """Whether lanes that run dry take over from the others. Shares that are equal in records need none of that."""
@@ -88,10 +129,10 @@ class Job:
         earlier = position.earlier or ((),) * len(data._sources)
         return [
             Schedule(
-                Counted(source, counts),
+                data._counted(index),
                 self.options.order,
                 derive(key, number),
                 [(until, earlier_data(source, files, self._earlier)) for until, files in lists],
             )
-            for source, counts, number, lists in zip(data._sources, data._counts, data._keys, earlier, strict=True)
+            for index, (source, number, lists) in enumerate(zip(data._sources, data._keys, earlier, strict=True))
         ]

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from types import EllipsisType
 from typing import Any, Self
 
 from headrace._errors import HeadraceError, StateError, check_count
@@ -14,6 +15,7 @@ from headrace._loader.restore import restore
 from headrace._order.options import Shuffle
 from headrace._progress_bar import progress_bar
 from headrace._ranks.group import gather_states
+from headrace._stages.budget import Budget
 from headrace._state.codec import to_state
 from headrace._state.model import Checkpoint, Position
 
@@ -27,7 +29,11 @@ class Loader:
     Args:
         data: The result of `hr.dataset`, `hr.stream` or `hr.mix`, an object with `__len__` and `__getitem__`, or any
             other iterable.
-        batch_size: Records in each batch on each rank. None yields single rows.
+        batch_size: Rows in each batch on each rank, or an `hr.Budget`. None yields single rows.
+        global_batch_size: In place of `batch_size`: the rows of a step over all ranks. The ranks' batches, joined in
+            rank order, are then the same on any world size that divides it.
+        lanes: The streams that feed each global batch. It must divide the global batch size. By default it follows
+            from that and the data, and is at most 64.
         shuffle: True, False or an `hr.Shuffle`.
         seed: The same on all ranks.
         repeat: Never end: start the data again, in a new order, without a short batch in between.
@@ -59,8 +65,10 @@ class Loader:
     def __init__(
         self,
         data: Any,
-        batch_size: int | None,
+        batch_size: int | Budget | EllipsisType | None = ...,
         *,
+        global_batch_size: int | None = None,
+        lanes: int | None = None,
         shuffle: bool | Shuffle = False,
         seed: int = 0,
         repeat: bool = False,
@@ -190,8 +198,11 @@ class Loader:
             raise TypeError(
                 "With a coordinator, a worker's share follows its speed. Fix a length with steps_per_epoch."
             )
-        if options.thinned or options.yields:
-            raise TypeError("A filter, keep_rate, skipping or a transform that yields leaves the length unknown.")
+        if not options.countable:
+            raise TypeError(
+                "A filter, keep_rate, skipping, .map, .pack, .holdout, a budget or a transform that yields leaves the "
+                "length unknown. Fix one with steps_per_epoch."
+            )
         job, start = self._place.current_job(), Position(self.epoch, earlier=self._place.here().earlier)
         if not job.counted:
             raise TypeError('The length is unknown until the files are counted. Pass partition="records" for that.')

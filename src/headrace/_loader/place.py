@@ -34,8 +34,7 @@ class Place:
         if options.coordinator is not None:
             from headrace._coordination import coordinator
 
-            random_filter = options.predicate is not None and options.predicate.takes_rng
-            self._coordinator = coordinator.Coordinator(options.coordinator, options.timeout, random_filter)
+            self._coordinator = coordinator.Coordinator(options.coordinator, options.timeout, options.random_filter)
 
     @property
     def job(self) -> Job:
@@ -194,6 +193,7 @@ class Place:
             warn_of_launcher()
         if job.equal_steps and not job.votes:
             refuse_uncounted(job)
+        job.warn_of_cost()
         job.check_group()
         if options.processes is not None:
             options.processes.start()

@@ -21,9 +21,8 @@ def restore(place: Place, states: Any, strict: bool) -> None:
     theirs = checkpoints[0].identity
     if any(each.identity != theirs for each in checkpoints):
         raise StateError("The states are not from one checkpoint: their files or options differ.")
-    random_filter = options.predicate is not None and options.predicate.takes_rng
-    changes = Changes(theirs, options.identity, options.data._sources, random_filter, strict)
-    saved = join(checkpoints, options.steps_per_epoch is not None, job.lanes_of)
+    changes = Changes(theirs, options.identity, options.data._sources, options.random_filter, strict)
+    saved = join(checkpoints, options.steps_per_epoch is not None)
     finished = all(each.finished for each in saved.ranks.values())
     if finished and not _may_have_more(job, saved, changes):
         place.go_to(Position(saved.position.epoch + 1))
@@ -44,7 +43,7 @@ def _may_have_more(job: Job, saved: Saved, changes: Changes) -> bool:
         return False
     if saved.world == job.ranks.world and job.ranks.rank in saved.ranks:
         return False
-    if saved.world == job.ranks.world and not changes:
+    if (saved.world == job.ranks.world or job.layout is not None) and not changes:
         return True
     warnings.warn(
         f"The state is from the last step of {len(saved.ranks)} of {saved.world} ranks. Any steps that the others "
@@ -58,7 +57,7 @@ def _for_this_rank(job: Job, saved: Saved, changes: Changes) -> Position:
     position, (rank, world) = saved.position, job.ranks[:2]
     if not any(each.lanes or each.baseline or each.finished for each in saved.ranks.values()):
         return position._replace(earlier=())  # no rank has read anything yet
-    old_count = saved.world
+    old_count = saved.world if job.layout is None else job.lane_count
     position = changes.applied(position, old_count)
     schedules = job.schedules(position)
     if old_count != job.lane_count:
@@ -69,7 +68,9 @@ def _for_this_rank(job: Job, saved: Saved, changes: Changes) -> Position:
                 f"{len(saved.ranks)}."
             )
         position = rebased(position, schedules, old_count)._replace(finished=False)
-    elif saved.world == world and rank in saved.ranks:
+    elif job.layout is not None:
+        position = position._replace(finished=False)
+    elif rank in saved.ranks:
         own = saved.ranks[rank]
         position = position._replace(step=own.step, finished=own.finished, end=position.end if not changes else None)
     return position._replace(lanes=lanes_at(position, schedules, job.lanes, job.lane_count))

@@ -7,13 +7,14 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from headrace._adapters.convert import Convert
-from headrace._errors import HeadraceError, WorkerTimeoutError
+from headrace._errors import HeadraceError, UsageError, WorkerTimeoutError
 from headrace._loader import ending
 from headrace._loader.job import Job
+from headrace._loader.options import YIELDS_IN_GLOBAL_BATCH
 from headrace._loader.stages import Recipe, Stages
 from headrace._loader.stats import Stats
 from headrace._order.keys import derive
-from headrace._ranks.votes import Votes
+from headrace._ranks.votes import Alone, Votes
 from headrace._stages.batches import Batches
 from headrace._stages.outlet import Outlet
 from headrace._state.model import Position
@@ -74,8 +75,8 @@ class Run:
         """Stages that need the transform's results run on a second thread."""
         job, scope = recipe.job, self.scope
         lanes = lanes_at(recipe.position, recipe.schedules, job.lanes, job.lane_count)
-        if self._equal_steps and votes is not None:
-            groups = ending.by_votes(recipe, lanes, scope, votes)
+        if self._equal_steps and (votes is not None or job.runs_all_lanes):
+            groups = ending.by_votes(recipe, lanes, scope, votes or Alone())
         elif self._equal_steps and ending.needs_trial(recipe):
             groups = ending.by_trial(recipe, lanes, scope)
         else:
@@ -100,7 +101,7 @@ class Run:
     def counts(self) -> dict[str, int]:
         """What has been delivered of the group in hand, which the totals do not yet hold."""
         held = self.held
-        return {"batches": held.index, "records": sum(held.group.sizes[: held.index])}
+        return {"batches": held.index, "rows": sum(held.group.sizes[: held.index])}
 
     def next_items(self, most: int) -> list[Any]:
         """Some items that may be handed out, by advancing `held.index` over them. Empty at the end of the epoch."""
@@ -140,6 +141,8 @@ class Run:
             self._error = group.error
             if group.items:
                 self._yields |= "yields" in group.notes
+                if self._yields and self._options.global_batch_size is not None:
+                    raise UsageError(YIELDS_IN_GLOBAL_BATCH)
                 self._stats.totals.counts.update(self.counts())
                 self.held = Held(group, held.step + held.index, held)
                 held.group.items, held.previous = [], None

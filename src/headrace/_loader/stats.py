@@ -8,7 +8,8 @@ from headrace._stages.mix import SOURCE
 from headrace._tally import Totals
 from headrace._workers.meter import Meter
 
-_COUNTS = ("batches", "records", "dropped", "padded", "skipped", "filtered", "sampled_out", "files_sampled_out")
+_COUNTS = ("batches", "rows", "dropped", "padded", "skipped", "filtered", "sampled_out", "files_sampled_out")
+_PACKING_COUNTS = ("padding", "cut", "empty")
 _WORK = ("storage", "checksum", "inflate", "decode", "transform")
 _ADVICE = {
     "consumer": "Batches are ready before your loop asks for them. No loader option will make it faster.",
@@ -42,7 +43,8 @@ class Stats:
 
     def report(self, in_hand: dict[str, int], sources: Sequence[str] | None, threads: int) -> dict[str, Any]:
         counts = self.totals.counts
-        report: dict[str, Any] = {name: counts[name] + in_hand.get(name, 0) for name in _COUNTS}
+        report: dict[str, Any] = {name: counts[name] + in_hand.get(name, 0) for name in _COUNTS + _PACKING_COUNTS}
+        report["records"] = counts["mapped"] or report["rows"]
         if sources is not None:
             report["sources"] = {name: counts[f"{SOURCE}{index}"] for index, name in enumerate(sources)}
         return report | _diagnose(self.meter.read(), self._seconds(), threads)

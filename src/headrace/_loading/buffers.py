@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._columns import Bytes, Ragged
+from headrace._columns.ops import concat_column
 from headrace._types import Array, Column
 
 _SMALLEST = 64 << 10
@@ -90,7 +91,7 @@ class _RowsBuffer:
 
 
 class _PartsBuffer:
-    """For columns that are joined without a copy."""
+    """For Python objects, and for columns that are joined without a copy."""
 
     def __init__(self) -> None:
         self._parts: list[Column] = []
@@ -99,11 +100,11 @@ class _PartsBuffer:
         self._parts.append(column)
 
     def finish(self) -> Column:
-        return self._parts[0].joined(self._parts)
+        return concat_column("", self._parts)
 
 
 def buffer_for(example: Column) -> Any:
     """An empty buffer for columns like this one. `add` each, then call `finish` once."""
-    if isinstance(example, np.ndarray):
+    if isinstance(example, np.ndarray) and not example.dtype.hasobject:
         return ArrayBuffer(example.dtype, example.shape[1:])
     return _RowsBuffer(example) if isinstance(example, Ragged | Bytes) else _PartsBuffer()

@@ -1,18 +1,18 @@
 """Reads a rank's whole share into one batch."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._adapters.convert import converter
-from headrace._columns import rows_in
+from headrace._columns import concat, rows_in, select
 from headrace._errors import UsageError, check_choice, check_count
 from headrace._loading.buffers import buffer_for
-from headrace._loading.scan import scan
+from headrace._loading.scan import Part, scan
 from headrace._progress_bar import progress_bar
-from headrace._sources.counts import RecordCounts
-from headrace._sources.files import FileSource
+from headrace._types import Columns
 
 
 class LoadOptions(NamedTuple):
@@ -35,29 +35,34 @@ def load_options(rank: int, world_size: int, partition: str, threads: int | None
     )
 
 
-def fill_buffers(source: FileSource, counts: RecordCounts, share: LoadOptions) -> dict[str, Any]:
-    """A buffer for each column, before the source's finisher. An empty share has them too."""
-    rank, world, partition, threads, progress = share
+def fill_buffers(parts: Sequence[Part], options: LoadOptions) -> dict[str, Any]:
+    """A buffer for each column, before the finisher. An empty share has them too, unless rows are rewritten."""
+    rank, world, partition, threads, progress = options
     buffers: dict[str, Any] = {}
-    parts = scan(source, rank=rank, world=world, partition=partition, threads=threads, counts=counts, bulk=True)
-    with closing(parts), progress_bar("loading", None, unit="records", shown=progress) as advance:
-        for columns in parts:
-            buffers = buffers or {name: buffer_for(column) for name, column in columns.items()}
-            for name, column in columns.items():
-                buffers[name].add(column)
-            advance(rows_in(columns))
-    if not buffers:
+    blank: Columns = {}
+    with progress_bar("loading", None, unit="records", shown=progress) as advance:
+        for source, counts, editor in parts:
+            share: dict[str, Any] = {"rank": rank, "world": world, "partition": partition, "counts": counts}
+            with closing(scan(source, **share, threads=threads, editor=editor, bulk=True)) as units:
+                for columns in units:
+                    if editor is not None or len(parts) > 1:  # only one source's specs promise columns that are alike
+                        blank = concat([select(each, slice(0)) for each in (blank or columns, columns)])
+                    buffers = buffers or {name: buffer_for(column) for name, column in columns.items()}
+                    for name, column in columns.items():
+                        buffers[name].add(column)
+                    advance(rows_in(columns))
+    source, _, editor = parts[0]
+    if not buffers and not (editor and editor.rewrites):
         for name, column in source.decode([], np.zeros(0, np.int64), 0).columns.items():
             buffers[name] = buffer_for(column)
             buffers[name].add(column)
     return buffers
 
 
-def load(source: FileSource, counts: RecordCounts, share: LoadOptions, to: str) -> Any:
+def load(parts: Sequence[Part], options: LoadOptions, to: str) -> Any:
     convert = converter(to)()
-    source = source.as_stored() if to == "arrow" else source
-    columns = {name: buffer.finish() for name, buffer in fill_buffers(source, counts, share).items()}
-    if (finish := source.finisher()) is not None:
+    columns = {name: buffer.finish() for name, buffer in fill_buffers(parts, options).items()}
+    if (finish := parts[0].finisher()) is not None:
         columns = finish(columns)
     if to == "arrow":
         from headrace._adapters.arrow import to_table

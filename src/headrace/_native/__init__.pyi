@@ -16,6 +16,7 @@ from headrace._native import (
     datarecord as datarecord,
     hashing as hashing,
     images as images,
+    packing as packing,
     parquet as parquet,
     tensor as tensor,
     tfrecord as tfrecord,

@@ -7,6 +7,7 @@ import numpy as np
 from headrace._order.keys import FULL, Use, derive, derive_each, permutation, uniform
 from headrace._order.options import OrderOptions
 from headrace._order.reads import in_share
+from headrace._order.rules import Rules
 from headrace._records.source import CountedExtent, Extent, ShardTable
 from headrace._types import Ints
 
@@ -32,7 +33,10 @@ class ShardRanges(NamedTuple):
 
 
 class Division:
-    def __init__(self, table: ShardTable, counts: Counts, options: OrderOptions, key: int, world: int) -> None:
+    def __init__(
+        self, table: ShardTable, counts: Counts, options: OrderOptions, whole: bool, key: int, world: int
+    ) -> None:
+        """With `whole`, shares of bytes end where shards do, if that leaves them nearly equal."""
         self.table, self._counts, self._partition = table, counts, options.partition
         self._key, self.world = key, world
         count = len(table.weights)
@@ -44,8 +48,17 @@ class Division:
         self._by_records = self._partition == "records" and world > 1
         lengths = (counts.per_shard() if self._by_records else table.weights)[self._order]
         self._line = np.concatenate([[0], np.cumsum(lengths)])
+        self._seams = self._nearest_seams() if whole and not self._by_records and len(lengths) >= world else None
+
+    def _nearest_seams(self) -> list[int] | None:
+        line, mean = self._line, self._line[-1] / self.world
+        seams = line[np.searchsorted((line[1:] + line[:-1]) / 2, np.arange(self.world + 1) * mean)]
+        shares = np.diff(seams)
+        return seams.tolist() if shares.min() > 0 and shares.max() <= Rules.WHOLE_SHARDS_EXCESS * mean else None
 
     def _bounds(self, rank: int) -> tuple[int, int]:
+        if self._seams is not None:
+            return self._seams[rank], self._seams[rank + 1]
         total = int(self._line[-1])
         # Rounding up puts the longer shares first, so that rank 0 is the last to run out.
         return -(-total * rank // self.world), -(-total * (rank + 1) // self.world)

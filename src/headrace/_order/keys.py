@@ -24,6 +24,9 @@ class Use(IntEnum):
     FILTER = 9
     TRANSFORM = 10
     MIX = 11
+    MAP = 12
+    HOLDOUT = 13
+    BUDGET = 14
     STREAM = 20
     WORKER = 21
 

@@ -32,9 +32,7 @@ def level(
     return levelled
 
 
-def level_cursors(
-    schedule: Schedule, cursors: Sequence[Cursor], dry: Set[int], rows_are_records: bool
-) -> tuple[list[Cursor], float]:
+def level_cursors(schedule: Schedule, cursors: Sequence[Cursor], dry: Set[int]) -> tuple[list[Cursor], float]:
     """The lanes' new cursors in a source that is not repeated, and roughly the share of the source that they hold."""
     owed, plan = spelled_out(schedule, cursors, 1), schedule.plan(0)
     begun = [[start for start in starts if start.rows] for starts in owed]
@@ -55,7 +53,7 @@ def level_cursors(
 
     # Where the weight of a slice is only a guess, or its records are not rows, the two kinds are levelled apart.
     profile = plan.source.profile()
-    together = rows_are_records and (bool(seen) or profile.interleave == 1) and not profile.run
+    together = not plan.rewritten and (bool(seen) or profile.interleave == 1) and not profile.run
     guess = plan.options.keep_rate / profile.record_weight if together else 1
     kinds: list[Sequence[Sequence[WindowStart | Slice]]] = [begun, slices]
     if together:

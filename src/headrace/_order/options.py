@@ -1,6 +1,6 @@
 """The options that decide the order, and the layout that follows from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from headrace._errors import check_count
@@ -40,13 +40,14 @@ IN_ORDER = Shuffle(files=False, records=0)
 
 @dataclass(frozen=True)
 class OrderOptions:
-    batch_size: int
+    batch_size: int  # of one lane
     shuffle: Shuffle = IN_ORDER
     seed: int = 0
     partition: str = "bytes"
     keep_rate: float = 1.0
     file_keep_rate: float = 1.0
     repeat: bool = False
+    lanes: int | None = None  # if they are not the ranks
 
     @property
     def batch_group(self) -> int:
@@ -72,13 +73,39 @@ class Layout(NamedTuple):
         return bool(self.record_group or self.batch_group)
 
 
-def lay_out(options: OrderOptions, profile: Profile) -> Layout:
+def lay_out(options: OrderOptions, profile: Profile, rewritten_bytes: float = 0) -> Layout:
+    """`rewritten_bytes` is the size of a decoded record, if windows are rewritten."""
+    layout = _for_one_rank(options, profile)
+    if rewritten_bytes:
+        budget = layout.max_bytes // Rules.REWRITTEN_PART if layout.permutes else Rules.REWRITTEN_ORDERED_BYTES
+        fitting = max(int(budget // max(rewritten_bytes, 1 if profile.run else profile.record_weight)), 1)
+        shuffle = replace(options.shuffle, records=min(options.shuffle.records, max(fitting, 2)))
+        layout = _for_one_rank(replace(options, shuffle=shuffle), profile)
+        layout = layout._replace(window=min(layout.window, fitting) if layout.permutes else fitting, max_bytes=budget)
+    if (lanes := options.lanes or 1) == 1:
+        return layout
+    # The lanes together draw from as many places as one rank would, and hold as much.
+    window, most = -(-layout.window // lanes), min(lanes, Rules.MOST_DIVIDED)
+    return layout._replace(
+        grain=layout.grain
+        if layout.scatter
+        else max(layout.grain // most, Rules.RECORDS_PER_SPAN * profile.record_weight),
+        bundle=max(layout.bundle // lanes, 1),
+        slots=layout.slots if options.shuffle.interleave else -(-layout.slots // lanes),
+        window=max(window, layout.batch_group * options.shuffle.batches),
+        max_bytes=-(-layout.max_bytes // lanes),
+        record_group=layout.record_group and max(-(-layout.record_group // lanes), 2),
+    )
+
+
+def _for_one_rank(options: OrderOptions, profile: Profile) -> Layout:
     shuffle, batch_size, weight = options.shuffle, options.batch_size, profile.record_weight
     record_group, batch_group = shuffle.records if shuffle.records > 1 else 0, options.batch_group
     if record_group or batch_group:
         window, max_bytes = max(record_group, batch_group * shuffle.batches), shuffle.max_bytes
     else:
-        window = max(Rules.ORDERED_WINDOW_BYTES // (weight * batch_size), 1) * batch_size
+        step = 1 if options.lanes else batch_size
+        window = max(Rules.ORDERED_WINDOW_BYTES // (weight * step), 1) * step
         max_bytes = Rules.ORDERED_WINDOW_CAP
 
     whole = shuffle.interleave is not None or shuffle.run is not None

@@ -15,6 +15,7 @@ from headrace._records.source import Source
 class Counted(NamedTuple):
     source: Source
     counts: Counts
+    rewritten: bool = False  # its windows become other rows
 
 
 class Plan:
@@ -22,8 +23,10 @@ class Plan:
 
     def __init__(self, data: Counted, options: OrderOptions, key: int, number: int) -> None:
         self.source, self.options, self.number, self.key = data.source, options, number, derive(key, number)
-        self.layout = lay_out(options, self.source.profile())
-        self.division = cache(partial(Division, self.source.shards(), data.counts, options, self.key))
+        self.rewritten, profile = data.rewritten, self.source.profile()
+        self.layout = lay_out(options, profile, max(self.source.row_bytes(), 1) if data.rewritten else 0)
+        whole = options.lanes is not None and profile.interleave > 1
+        self.division = cache(partial(Division, self.source.shards(), data.counts, options, whole, self.key))
         self._shares: dict[tuple[int, int], Share] = {}
 
     def share(self, rank: int, world: int) -> Share:
@@ -49,6 +52,7 @@ class Schedule:
         self.source, self.options = data.source, options
 
         def plan(number: int) -> Plan:
-            return Plan(next((old for until, old in earlier if number < until), data), options, key, number)
+            counted = next((old for until, old in earlier if number < until), data)
+            return Plan(counted._replace(rewritten=data.rewritten), options, key, number)
 
         self.plan = lru_cache(maxsize=4)(plan)

@@ -29,9 +29,13 @@ class Read(NamedTuple):
     warning: str | None = None
 
 
+def golden_points(ordinals: Ints, salt: int) -> Array:
+    """Multiples of the golden ratio spread so evenly that any range gets its due of them to within a few."""
+    return ordinals.astype(np.uint64) * _GOLDEN + np.uint64(salt)
+
+
 def in_share(ordinals: Ints, share: tuple[int, int], salt: int) -> Array:
-    """Multiples of the golden ratio spread so evenly that every share gets its due to within a few records."""
-    points = ordinals.astype(np.uint64) * _GOLDEN + np.uint64(salt)
+    points = golden_points(ordinals, salt)
     return (points >= np.uint64(share[0])) & (points <= np.uint64(share[1] - 1))
 
 

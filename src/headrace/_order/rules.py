@@ -26,6 +26,18 @@ class Rules:
     # larger, since batches are views of it, and one that is kept pins it.
     UNIT_BYTES, UNIT_BATCHES = 5 << 20, 1024
 
+    # A window that is rewritten is held whole, decoded and again as rows, so it gets this part of a shuffle's bytes.
+    REWRITTEN_PART, REWRITTEN_ORDERED_BYTES = 8, 16 << 20
+    MAP_UNIT_BYTES, MAP_UNIT_ROWS = 1 << 20, 1024  # that one call of a map is given
+    # A budget's pool grows by steps until it has so many rows and batches, or if large rows fill it, a few batches.
+    POOL_STEP, POOL_ROWS, POOL_BATCHES = 256, 8192, 64
+    POOL_BYTES, POOL_FEWEST_BATCHES = 64 << 20, 4
+
+    # Each lane has a cost, so small data gets fewer by default.
+    FEWEST_LANES, MOST_LANES, BYTES_PER_LANE, RECORDS_PER_LANE = 8, 64, 32 << 20, 8
+    MOST_DIVIDED = 16  # what is sized in bytes is divided among at most so many lanes, or it would get too small
+    WHOLE_SHARDS_EXCESS = 1.1  # lanes keep to whole compressed files if the largest share is within this of the mean
+
     # A profile samples the first bytes of a few files. It has a shuffle read several that cannot be cut at once.
     PROFILE_FILES, PROFILE_BYTES = 8, 64 << 10
     UNCUT_OPEN, UNCUT_OPEN_BYTES = 16, 2 << 30

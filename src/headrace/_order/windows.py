@@ -30,6 +30,11 @@ class Window(NamedTuple):
     tally: Tally
     ends_pass: bool = False  # a pass that was read from its start ends here
 
+    @property
+    def is_new(self) -> bool:
+        """False if some of its rows were delivered before a restart. What it passed over was counted then."""
+        return self.rows[1] == FULL
+
 
 class SliceReads(Reads[tuple[Slice, Read]], Protocol):
     def unopened(self) -> tuple[Slice, ...]: ...
@@ -60,10 +65,13 @@ def windows(
         while more:
             failure = None
             try:
-                more = _fill(interleaver, draft, plan.layout, start.rows) and start.rows is None
+                more = (
+                    _fill(interleaver, draft, plan.layout, None if plan.rewritten else start.rows)
+                    and start.rows is None
+                )
             except Exception as error:
                 # In file order, the records before the damage can still be delivered.
-                if plan.layout.permutes or start.rows is not None:
+                if plan.layout.permutes or plan.rewritten or start.rows is not None:
                     raise
                 failure = error
             reached = _next_start(start, reads, interleaver)

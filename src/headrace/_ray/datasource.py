@@ -1,7 +1,7 @@
 """A file source behind Ray Data's interface. Scheduling and retries are Ray's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,22 +14,22 @@ from ray.data.extensions import ArrowTensorArray
 
 from headrace._adapters.arrow import to_array
 from headrace._ray.parts import divide, read_part
-from headrace._records.source import Span
-from headrace._sources.files import FileSource
-from headrace._types import Column
+from headrace._records.source import Source, Span
+from headrace._stages.edits.editor import Editor
+from headrace._types import Column, Columns
 
 _SMALLEST_TASK, _LARGEST_TASK = 1 << 20, 64 << 20
 _TASKS_PER_CPU = 2
 
 
 class HeadraceDatasource(Datasource):  # type: ignore[misc]
-    def __init__(self, source: FileSource, *, cut_files: bool) -> None:
+    def __init__(self, source: Source, editor: Editor | None, *, cut_files: bool) -> None:
         super().__init__()
         self._source, self._cut_files = source, cut_files
         self._stored_bytes = int(source.shards().weights.sum())
         self._expansion = source.row_bytes() / source.profile().record_weight
         # Put once, with its features resolved, so that all tasks agree on them and none carries the list of files.
-        self._reference = ray.put(source)
+        self._reference = ray.put((source, editor))
 
     def default_blocks(self) -> int:
         """Ray's own choice is 200 tasks or more, each of which would take longer to schedule than to decode."""
@@ -59,15 +59,17 @@ class HeadraceDatasource(Datasource):  # type: ignore[misc]
 
 
 @lru_cache(maxsize=2)
-def _fetch(reference: Any) -> FileSource:
+def _fetch(reference: Any) -> tuple[Source, Editor | None]:
     """A worker's later tasks reuse its decoders, and what it has learnt of the files."""
-    source: FileSource = ray.get(reference)
-    return source
+    fetched: tuple[Source, Editor | None] = ray.get(reference)
+    return fetched
 
 
 def _tables(reference: Any, part: list[Span]) -> Iterator[Any]:
-    source = _fetch(reference)
-    batches = read_part(source, part) if part else [source.decode([], np.zeros(0, np.int64), 0).columns]
+    source, editor = _fetch(reference)
+    batches: Iterable[Columns] = read_part(source, part, editor)
+    if not part and not (editor and editor.rewrites):
+        batches = [source.decode([], np.zeros(0, np.int64), 0).columns]
     for columns in batches:
         yield pa.table({name: _to_array(column) for name, column in columns.items()})
 

@@ -9,8 +9,12 @@ from itertools import groupby
 
 import numpy as np
 
+from headrace._order.keys import FULL, derive
 from headrace._order.options import OrderOptions, lay_out
+from headrace._order.windows import Window
 from headrace._records.source import RecordSet, Source, Span
+from headrace._stages.edits.editor import Editor
+from headrace._tally import Tally
 from headrace._types import Columns
 
 _STORED_BYTES, _DECODED_BYTES = 8 << 20, 16 << 20  # the most that is decoded at a time
@@ -33,13 +37,18 @@ def divide(source: Source, count: int, *, cut_files: bool) -> list[list[Span]]:
     return [[span for _, span in part] for _, part in groupby(placed, lambda each: each[0])]
 
 
-def read_part(source: Source, part: Sequence[Span]) -> Iterator[Columns]:
-    """The part's rows in order, any number at a time. Random specs draw the same whenever it is read."""
-    finish, most = source.finisher(), max(int(_DECODED_BYTES // max(source.row_bytes(), 1)), 1)
+def read_part(source: Source, part: Sequence[Span], editor: Editor | None = None) -> Iterator[Columns]:
+    """The part's rows in order, any number at a time. Random specs and maps draw the same whenever it is read."""
+    finish = None if editor and editor.rewrites else source.finisher()
     for chunks in _bundles(_chunks(source, part)):
         refs = np.concatenate([np.arange(len(chunk)) + (index << 32) for index, chunk in enumerate(chunks)])
-        for start in range(0, len(refs), most):
-            decoded = source.decode(chunks, refs[start : start + most], 0)
+        key = derive(int(chunks[0].shards[0]), int(chunks[0].positions[0]))
+        window = Window(source, chunks, refs, (0, FULL), max, 0, key, Tally())
+        window = window if editor is None else editor.edit(window, map, lambda rows, _: rows)
+        _warn(window.tally.warnings)
+        most = max(int(_DECODED_BYTES // max(window.source.row_bytes(), 1)), 1)
+        for start in range(0, len(window.refs), most):
+            decoded = window.source.decode(window.chunks, window.refs[start : start + most], 0)
             _warn(decoded.warnings)
             if decoded.kept is None or len(decoded.kept):
                 yield decoded.columns if finish is None else finish(decoded.columns)

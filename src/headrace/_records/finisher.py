@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from headrace._records.source import Source
 from headrace._types import Columns
 
 PADDING = "is_padding"  # the column that marks filler
@@ -25,6 +26,15 @@ class Finisher:
         """The only row of a batch."""
         return {name: column[0] for name, column in self(columns).items()}
 
+    def column(self, columns: Columns, name: str) -> Any:
+        """One of the columns, without finishing the others."""
+        return columns[name]
+
     def cheap_bytes(self, batches: list[Columns]) -> int | None:
         """The size of these batches, if finishing them costs less than sending them to a worker process would."""
         return None
+
+
+def finisher_of(source: Source) -> Finisher:
+    finish = source.finisher()
+    return finish if isinstance(finish, Finisher) else Finisher(finish)

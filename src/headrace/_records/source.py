@@ -86,8 +86,9 @@ class Chunk(NamedTuple):
 
 class Decoded(NamedTuple):
     columns: Columns
-    kept: Ints | None = None  # which of the refs the rows are, if bad ones were passed over
+    kept: Ints | None = None  # which of the refs the rows are, if some were passed over
     warnings: Sequence[str] = ()
+    filtered: Ints | None = None  # which of the refs are missing because a condition left them out
 
 
 class Source(Protocol):

@@ -67,7 +67,7 @@ class Batcher:
     def __init__(
         self, open_rows: OpenRows, cutter: Cutter, lane: int, world: int, state: LaneState, draining: Callable[[], bool]
     ) -> None:
-        """Once it is `draining`, the rows that are left are counted as dropped, and not batched."""
+        """Once it is `draining`, it makes no more batches."""
         self._open_rows, self._cutter, self._lane, self._world, self._state = open_rows, cutter, lane, world, state
         self._tally, self._number, self._draining = Tally(), state.number, draining
 
@@ -92,11 +92,17 @@ class Batcher:
                 group.tally, group.rank, group.number = self._tally.take(), self._lane, self._number
                 self._number += len(group.items)
                 yield group
-            if self._draining():
-                self._tally.count("dropped", self._rows.drain())
             yield self.empty(self._tally.take())
             if not self._rows.refill():
                 return
+
+    def rest(self) -> Tally:
+        self._tally.count("dropped", self._rows.drain())
+        return self._tally.take()
+
+    @property
+    def dry(self) -> set[int]:
+        return {self._lane}
 
     def _here(self) -> Unfinished:
         return Unfinished(self._rows.cursors(), self._lane, self._world, self._number, self._cutter.size)

@@ -54,7 +54,9 @@ def decode_unit(window: Window, unit: Unit, seen: tuple[int, int], row_filter: R
     wanted = (places >= start) & (places < stop)
     removed = []
     if decoded.kept is not None:
-        removed.append(("skipped", np.setdiff1d(np.arange(start, stop), places, assume_unique=True)))
+        missing = np.setdiff1d(np.arange(start, stop), places, assume_unique=True)
+        unwanted = np.isin(missing - first, () if decoded.filtered is None else decoded.filtered)
+        removed += [("skipped", missing[~unwanted]), ("filtered", missing[unwanted])]
     if row_filter is not None and len(places):
         passed = filter_mask(*row_filter, columns, len(places), derive(window.key, Use.FILTER, first))
         removed.append(("filtered", places[wanted & ~passed]))

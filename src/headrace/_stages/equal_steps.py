@@ -1,7 +1,7 @@
 """Gives every rank the same number of steps."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -78,11 +78,11 @@ class Pending:
         assert self._place is not None
         return self._place[0].after(self._place[1])
 
-    def rest(self) -> Batches:
-        """Counts as dropped what is left, as far as the first batch that is all filler."""
-        tally = Tally()
+    def rest(self, unbatched: Callable[[], Tally]) -> Batches:
+        """Counts as dropped what is left: the steps that were made, and the rows that were not batched."""
         while not self._ended:
             self._pull()
+        tally = Tally() if self._error is not None else unbatched()
         for group in self._held:
             if not group.filler:
                 tally.add(group.tally)

@@ -61,14 +61,15 @@ def empty_passes_allowed(by_chance: bool) -> int:
 
 class PlanFeed:
     def __init__(
-        self, schedule: Schedule, rank: int, world: int, cursor: Cursor, pools: Pools, random_filter: bool = False
+        self, schedule: Schedule, rank: int, world: int, cursor: Cursor, pools: Pools, by_chance: bool = False
     ) -> None:
+        """`by_chance` says that a later stage may, by chance, keep no row of a pass."""
         formed = windows(schedule, rank, world, cursor, partial(ReadAhead, pools.reads, pools.lanes))
         self._windows = Ahead(Pool(1, pools.scope), formed, windows_ahead(schedule.plan(0), pools))
         self._options, self._rank = (options := schedule.options), rank
         dealt = world > 1 and options.shuffle.files and options.partition != "files"
         sampled = min(options.keep_rate, options.file_keep_rate) < 1
-        self._most_empty = empty_passes_allowed(sampled or dealt or random_filter)
+        self._most_empty = empty_passes_allowed(sampled or dealt or by_chance)
         self._rows = self._empty = 0
 
     @property

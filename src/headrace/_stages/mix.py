@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from headrace._columns import concat, select
+from headrace._columns import select
 from headrace._order.keys import derive, derive_each, permutation, uniform
 from headrace._stages.rows import Rows, Taken
 from headrace._state.model import Cursors
 from headrace._tally import Tally
+from headrace._types import Columns
 
 SOURCE = "source "  # begins the name of each source's count
 
@@ -17,9 +18,16 @@ class Mixer:
     """Each place in a batch draws its source by weight. Places whose source has run out draw again from the rest."""
 
     def __init__(
-        self, open_source: Callable[[int], Rows], cursors: Cursors, weights: Sequence[float], key: int, tally: Tally
+        self,
+        open_source: Callable[[int], Rows],
+        cursors: Cursors,
+        weights: Sequence[float],
+        key: int,
+        tally: Tally,
+        join: Callable[[list[Columns]], Columns],
     ) -> None:
         self._sources = {index: open_source(index) for index, weight in enumerate(weights) if weight}
+        self._join = join
         self._start, self._weights, self._key, self._tally = cursors, np.array(weights, np.float64), key, tally
 
     def cursors(self) -> Cursors:
@@ -28,6 +36,9 @@ class Mixer:
 
     def in_hand(self) -> int:
         return 0
+
+    def peek(self, most: int) -> None:
+        return None
 
     def take(self, count: int, number: int) -> Taken:
         key = derive(self._key, number)
@@ -44,7 +55,7 @@ class Mixer:
                 if wanted and taken.rows < wanted:
                     weights[index] = 0
         cursors = self.cursors()
-        return Taken(select(concat(parts), permutation(rows, key)) if rows else {}, rows, lambda _: cursors)
+        return Taken(select(self._join(parts), permutation(rows, key)) if rows else {}, rows, lambda _: cursors)
 
     def skip(self, count: int, number: int, batches: int) -> None:
         for each in range(number, number + batches):

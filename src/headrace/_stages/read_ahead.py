@@ -90,7 +90,8 @@ class ReadAhead:
         while len(self._started) < self._most and (self._requested or self._request()):
             read, chunks = self._requested.popleft()
             self._started.append((read, Ahead(self._pool, chunks, CHUNKS_AHEAD)))
-            self._most = max(min(self._pool.size + 2, _BYTES_AHEAD // self._bytes_held(read[2])) // self._lanes, 2)
+            fitting = max(min(self._pool.size + 2, _BYTES_AHEAD // self._bytes_held(read[2])), 2)
+            self._most = -(-fitting // self._lanes)
 
     def _may_request(self, typical: Read) -> bool:
         reads = [typical, *(each[2] for each, _ in self._requested)]

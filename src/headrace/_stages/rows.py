@@ -19,14 +19,13 @@ from headrace._tally import Tally
 from headrace._types import Columns
 from headrace._workers.threads import Task
 
-_BYTES_AHEAD = 192 << 20  # decoded, for any number of threads; two units are always allowed
+DECODED_BYTES_AHEAD = 192 << 20  # for any number of threads; two units are always allowed
 
 
 class Taken(NamedTuple):
     columns: Columns
     rows: int
-    # After some of the rows. It answers for any number up to `RowStream.in_hand`, and for all.
-    cursors_after: Callable[[int], Cursors]
+    cursors_after: Callable[[int], Cursors]  # some of the rows; a mix answers only for all
 
 
 class RowStream(Protocol):
@@ -36,6 +35,9 @@ class RowStream(Protocol):
 
     def in_hand(self) -> int:
         """How many rows can be taken as one view."""
+
+    def peek(self, most: int) -> Columns | None:
+        """Some of the next rows, if it can show them without taking them."""
 
     def take(self, count: int, number: int) -> Taken:
         """Fewer only if it runs dry."""
@@ -50,18 +52,28 @@ class RowStream(Protocol):
         """See `Feed.refill`."""
 
 
-def batches_per_unit(source: Source, batch_size: int) -> int:
-    return int(min(max(Rules.UNIT_BYTES // (batch_size * max(source.row_bytes(), 1)), 1), Rules.UNIT_BATCHES))
+def batches_per_unit(source: Source, batch_size: int, unit_bytes: int) -> int:
+    return int(min(max(unit_bytes // (batch_size * max(source.row_bytes(), 1)), 1), Rules.UNIT_BATCHES))
 
 
 class Rows:
     """Decodes ahead on the pool. All methods are called from one thread."""
 
     def __init__(
-        self, feed: Feed, cursor: Any, batch_size: int, row_filter: RowFilter | None, pools: Pools, tally: Tally
+        self,
+        feed: Feed,
+        cursor: Any,
+        batch_size: int,
+        row_filter: RowFilter | None,
+        pools: Pools,
+        tally: Tally,
+        lanes: int = 1,
+        join: Callable[[list[Columns]], Columns] = concat,
     ) -> None:
+        """`lanes` are those of a global batch, which divide a unit among them."""
         self._feed, self._batch_size, self._filter, self._tally = feed, batch_size, row_filter, tally
-        self._pools = pools
+        self._pools, self._join = pools, join
+        self._unit_bytes = Rules.UNIT_BYTES // min(lanes, Rules.MOST_DIVIDED)
         self._cursors: Callable[[], Cursors] = lambda: (cursor,)
         self._window: Window | None = None
         self._next = self._stop = 0  # in the window
@@ -79,17 +91,21 @@ class Rows:
         unit = self._current()
         return 0 if unit is None else unit.rows - self._row
 
+    def peek(self, most: int) -> Columns | None:
+        unit = self._current()
+        return None if unit is None else cut(unit.columns, self._row, min(most, unit.rows - self._row), 1)[0]
+
     def take(self, count: int, number: int = 0) -> Taken:
-        parts, taken = [], 0
+        parts, places, taken = [], [], 0
         while taken < count and (unit := self._current()) is not None:
-            first, rows = self._row, min(count - taken, unit.rows - self._row)
-            parts += cut(unit.columns, first, rows, 1)
+            rows = min(count - taken, unit.rows - self._row)
+            parts += cut(unit.columns, self._row, rows, 1)
             self._advance(unit, rows)
-            if rows == count:
-                return Taken(parts[0], rows, partial(_cursors_after, unit._replace(columns={}), first))
             taken += rows
-        cursors = self._cursors
-        return Taken(concat(parts) if parts else {}, taken, lambda _: cursors())
+            places.append((taken, self._row - taken, self._place))
+        # Once the rows have run dry, the cursor is also past any that were removed after the last.
+        after = partial(_cursors_among, places, self._cursors if taken < count else None)
+        return Taken(self._join(parts) if parts else {}, taken, after)
 
     def skip(self, count: int, number: int, batches: int) -> None:
         self._pass_over(count * batches)
@@ -121,7 +137,7 @@ class Rows:
 
     def _advance(self, unit: Unit, rows: int) -> None:
         self._row += rows
-        self._cursors = partial(_cursors_after, unit._replace(columns={}), 0, self._row)
+        self._cursors = partial(_cursors_after, self._place, self._row)
         if unit.removed:
             self._count_removed(unit, unit.place_after(self._row))
 
@@ -151,7 +167,7 @@ class Rows:
             self._cursors = partial(_cursors_at, last.cursor_at, last.stop)
         self._unit, self._row = unit, 0
         if unit is not None:
-            self._counted = unit.start
+            self._counted, self._place = unit.start, Unit({}, *unit[1:])  # states must not keep its columns alive
             self._tally.add(unit.tally)
             self._feed.note(unit.rows, unit.ends_pass)
 
@@ -167,10 +183,13 @@ class Rows:
         return self._window
 
     def _size_units(self, source: Source) -> None:
-        rows, row_bytes = batches_per_unit(source, self._batch_size) * self._batch_size, max(source.row_bytes(), 1)
-        tasks, room = self._pools.work.size + 1, _BYTES_AHEAD // self._pools.lanes
+        rows, row_bytes = (
+            batches_per_unit(source, self._batch_size, self._unit_bytes) * self._batch_size,
+            max(source.row_bytes(), 1),
+        )
+        tasks, room = self._pools.work.size + 1, DECODED_BYTES_AHEAD // self._pools.lanes
         if self._filter is None and rows * row_bytes * tasks > room:  # so that all threads can work on large batches
-            rows = int(min(max(room / tasks // row_bytes, Rules.UNIT_BYTES // row_bytes, 1), rows))
+            rows = int(min(max(room / tasks // row_bytes, self._unit_bytes // row_bytes, 1), rows))
         self._unit_rows, self._most_tasks = rows, int(max(min(tasks, room // (rows * row_bytes)), 2))
 
     def _top_up(self, *, wait: bool = True) -> None:
@@ -206,5 +225,13 @@ def _cursors_at(cursor_at: Callable[[int], Any], place: int) -> Cursors:
     return (cursor_at(place),)
 
 
-def _cursors_after(unit: Unit, first: int, rows: int) -> Cursors:
-    return (unit.cursor_at(unit.place_after(first + rows)),)
+def _cursors_after(unit: Unit, rows: int) -> Cursors:
+    return (unit.cursor_at(unit.place_after(rows)),)
+
+
+def _cursors_among(places: list[tuple[int, int, Unit]], at_end: Callable[[], Cursors] | None, rows: int) -> Cursors:
+    """For each unit, `places` has the rows taken up to the end of its part, and what turns those into its own rows."""
+    if at_end is not None and (not places or rows >= places[-1][0]):
+        return at_end()
+    shift, unit = next(place[1:] for place in places if rows <= place[0])
+    return _cursors_after(unit, rows + shift)

@@ -11,7 +11,7 @@ from headrace._order.level import level, level_cursors
 from headrace._order.plan import Schedule
 from headrace._ranks.votes import Agreement
 from headrace._state.model import Lanes, LaneState
-from headrace._state.resume import cut_unfinished
+from headrace._state.resume import cut_unfinished, new_lanes
 from headrace._state.v2 import read_lanes, write_lanes
 
 # These are part of the order, like those in `Rules`.
@@ -23,7 +23,6 @@ _NOT_WORTH_SHARING = 0.002  # of the data; each round reads a window again, and 
 class Sharing:
     schedules: Sequence[Schedule]
     in_use: Sequence[bool]  # for each source; one of weight 0 is not
-    rows_are_records: Sequence[bool]
 
     def share(self, agreement: Agreement, topic: str, lanes: Lanes, dry: Set[int]) -> Lanes | None:
         """The new states of this rank's lanes. None if too little is left."""
@@ -41,7 +40,7 @@ class Sharing:
         for index, schedule in enumerate(self.schedules):
             cursors = [lane.cursors[index] for lane in lanes]
             if self.in_use[index] and len(dry) < len(lanes):
-                cursors, share = level_cursors(schedule, cursors, dry, self.rows_are_records[index])
+                cursors, share = level_cursors(schedule, cursors, dry)
                 left = max(left, share)
             by_source.append(cursors)
         owed = [lane.unfinished for lane in lanes]
@@ -49,7 +48,4 @@ class Sharing:
         if left < _NOT_WORTH_SHARING and not spare_batches:
             return None
         parts = level(owed, dry, lambda each: each.batches[1] - each.batches[0], cut_unfinished)
-        return [
-            LaneState(tuple(cursors), lane.number, tuple(unfinished))
-            for lane, unfinished, *cursors in zip(lanes, parts, *by_source, strict=True)
-        ]
+        return new_lanes(by_source, parts, max(lane.number for lane in lanes), spare_batches)

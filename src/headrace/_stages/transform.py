@@ -117,7 +117,7 @@ class Transformer:
 def _as_steps(group: Batches, results: list[list[Any]]) -> Batches:
     places = [(index, done, len(steps)) for index, steps in enumerate(results) for done in range(1, len(steps) + 1)]
     sizes = [rows for steps, size in zip(results, group.sizes, strict=False) for rows in _rows_of(steps, size)]
-    group.tally.count("records", sum(size for steps, size in zip(results, group.sizes, strict=False) if not steps))
+    group.tally.count("rows", sum(size for steps, size in zip(results, group.sizes, strict=False) if not steps))
     items, done, group.items = [step for steps in results for step in steps], group.done, []
     after = partial(_state_after, group, places)
     steps = Batches(items[done:], sizes[done:], after, tally=group.tally, error=group.error, first=done)

@@ -78,13 +78,20 @@ class Changes:
                 self._added[index] = self._check_files(source, files, ours["data"][index])
         same_kind = all((name in old) == (name in new) for name in (*_MIX, "global_batch_size"))
         if fixed := [text for name, text in differences.items() if name not in _SIZES + _MIX or not same_kind]:
-            _refuse("; ".join(fixed), _RESTORE)
+            lanes = (
+                f". To change global_batch_size, also pass lanes={old['lanes']}"
+                if "lanes" in old.keys() & differences
+                else ""
+            )
+            _refuse("; ".join(fixed), _RESTORE + lanes)
         if strict and (mix := [differences[name] for name in _MIX if name in differences]):
             _refuse("; ".join(mix), _LENIENT)
 
     def _check_files(self, source: Source, files: Json, ours: Json) -> Json:
         difference = data_difference(files, ours, source.shards().names, _WHOSE)
-        old = _earlier_source(source, files) if files.get("edits") == ours.get("edits") else None
+        if files.get("edits") != ours.get("edits"):
+            _refuse(difference, _RESTORE)
+        old = _earlier_source(source, files)
         if old is None:
             _refuse(difference, f"{_RESTORE}. With strict=False, files may be added")
         if list(old.shards().names) == [file.path for file in _former(source)]:
@@ -133,7 +140,9 @@ class Changes:
         if not (changed := [self._differences[name] for name in _SIZES if name in self._differences]):
             return
         for options in (old, new):
-            size = options.get("global_batch_size", options.get("batch_size", 1))
+            size = (
+                options["global_batch_size"] // options["lanes"] if "lanes" in options else options.get("batch_size", 1)
+            )
             if not isinstance(size, int):
                 _refuse(changed[0], "A budget can change only between epochs")
             if options["shuffle.batches"] > 1 and options["shuffle.batches"] * size > options["shuffle.records"]:

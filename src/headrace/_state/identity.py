@@ -59,6 +59,8 @@ def option_differences(theirs: Json, ours: Json, whose: str) -> dict[str, str]:
 
 
 def data_difference(old: Json, new: Json, names: Sequence[str], whose: str) -> str:
+    if old.get("edits") != new.get("edits"):
+        return f"the dataset's edits are {old.get('edits', [])} in {whose} but {new.get('edits', [])} here"
     if old["files"] != new["files"]:
         return f"{whose} has {old['files']:,} files, but this loader has {new['files']:,}"
     bounds = _group_bounds(new["files"])

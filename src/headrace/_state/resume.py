@@ -1,6 +1,6 @@
 """Works out where a rank's lanes start, from the states that it is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from headrace._errors import StateError
@@ -20,7 +20,7 @@ class Saved(NamedTuple):
     world: int
 
 
-def join(checkpoints: list[Checkpoint], endless: bool, lanes_of: Callable[[int, int], range]) -> Saved:
+def join(checkpoints: list[Checkpoint], endless: bool) -> Saved:
     """An `endless` stream runs on from epoch to epoch."""
     ranks, world = {each.rank: each.position for each in checkpoints}, checkpoints[0].world
     if any(each.world != world or each.position[:4] != ranks[each.rank][:4] for each in checkpoints):
@@ -32,17 +32,19 @@ def join(checkpoints: list[Checkpoint], endless: bool, lanes_of: Callable[[int, 
         elif each.epoch != epoch and not endless:
             epochs = sorted({each.position.epoch for each in checkpoints})
             raise StateError(f"The states are from different epochs ({epochs}). Save all ranks at the same step.")
-    going = [each for _, each in sorted(ranks.items()) if not each.finished] or list(ranks.values())
-    latest = max(going, key=lambda each: each.step)
+    latest = max((each for _, each in sorted(ranks.items())), key=lambda each: (not each.finished, each.step))
     yields = any(each.yields for each in ranks.values())
-    ended = (ENDED,) * len(checkpoints[0].identity["data"])
-    for rank, each in ranks.items():
-        if each.finished:
-            number = max((state.number for state in each.lanes.values()), default=0)
-            ranks[rank] = each._replace(lanes=dict.fromkeys(lanes_of(rank, world), LaneState(ended, number)))
-    # Where two ranks ran one lane, the one that has not finished knows more.
-    by_lane = sorted(ranks.values(), key=lambda each: not each.finished)
-    lanes = {lane: state for each in by_lane for lane, state in each.lanes.items()}
+    identity = checkpoints[0].identity
+    lanes: dict[int, LaneState] = {}
+    for rank, each in sorted(ranks.items(), key=lambda item: item[1].step):
+        if "lanes" in identity["options"]:  # any lane can be taken to the latest step, whichever rank ran it
+            behind = max(latest.step - each.step, 0)
+            lanes |= {lane: own._replace(replay=own.replay + behind) for lane, own in each.lanes.items()}
+        elif each.finished:
+            number = each.lanes[rank].number if each.lanes else 0
+            lanes[rank] = LaneState((ENDED,) * len(identity["data"]), number)
+        else:
+            lanes |= each.lanes
     return Saved(latest._replace(lanes=lanes, yields=yields), ranks, world)
 
 
@@ -75,7 +77,17 @@ def lane_starts(
         parts = [owed[lane::count] for lane in lanes]
     else:
         parts = [[cut_unfinished(*each) for each in line.part(lane, count)] for lane in lanes]
-    return [LaneState(tuple(cursors), number, tuple(part)) for part, *cursors in zip(parts, *by_source, strict=True)]
+    return new_lanes(by_source, parts, number, line.total > len(owed))
+
+
+def new_lanes(
+    by_source: Sequence[Sequence[Cursor]], owed: Sequence[Sequence[Unfinished]], number: int, pools: bool
+) -> list[LaneState]:
+    """Under a budget, which leaves `pools` unfinished, the lanes' batch numbers must agree at each later step."""
+    return [
+        LaneState(tuple(cursors), number + pools * sum(each.batches[1] - each.batches[0] for each in part), tuple(part))
+        for part, *cursors in zip(owed, *by_source, strict=True)
+    ]
 
 
 def cut_unfinished(owed: Unfinished, low: int, high: int, weight: int) -> Unfinished:

@@ -18,6 +18,7 @@ from headrace._features.tensor import Tensor
 from headrace._features.tensorflow import FeatureOrList
 from headrace._loading.buffers import ArrayBuffer
 from headrace._loading.load import LoadOptions, fill_buffers, load_options
+from headrace._loading.scan import Part
 from headrace.recipes._tfx_schema import read_schema
 
 
@@ -42,7 +43,7 @@ class PlannedTable:
     share_memory: bool
 
     def load(self) -> GraphTable:
-        buffers = fill_buffers(self.data._source.with_features(self.specs), self.data._counts[0], self.share)
+        buffers = fill_buffers([Part(self.data._source.with_features(self.specs), self.data._counts[0])], self.share)
         edges = "destinations" in buffers
         if edges:
             buffers["ids"].absorb(buffers.pop("destinations"))

@@ -26,6 +26,7 @@ class Use:
     padded: bool
     divided: bool  # among ranks, if there are several
     processes: Processes | None
+    rewritten: bool = False  # a whole window of its examples is held at once
 
 
 class PythonSource:
@@ -36,6 +37,10 @@ class PythonSource:
 
     def bound(self, use: Use) -> Self:
         """A copy for one loader. It adds its fetcher to the assembly."""
+        raise NotImplementedError
+
+    def size(self) -> tuple[int, int]:
+        """The most lanes that it can keep busy, and roughly its records."""
         raise NotImplementedError
 
     def finisher(self) -> Callable[[Columns], Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._columns.lists import as_column
 from headrace._errors import UsageError
 from headrace._records.finisher import PADDING, Finisher
 from headrace._sources.python.collate import collate as default_collate
@@ -81,6 +82,21 @@ def size_of(value: Any, depth: int = _DEEPEST) -> int:
     return _OBJECT_BYTES + (total if count <= _MOST_ITEMS else total * count // _MOST_ITEMS)
 
 
+def examples_as_columns(examples: Sequence[Any]) -> Columns:
+    """The collate for a map, a pack or a budget: sequences that differ in length become `Ragged`."""
+    if not all(isinstance(each, Mapping) and each.keys() == examples[0].keys() for each in examples):
+        raise UsageError(
+            "For .map, .pack or a budget, all examples must be dicts with the same keys, which become the columns."
+        )
+    columns = {}
+    for name in examples[0]:
+        values = [each[name] for each in examples]
+        stacks = not isinstance(values[0], list) and len({getattr(each, "shape", None) for each in values}) == 1
+        stacked = default_collate(values, f"[{name!r}]") if stacks and hasattr(values[0], "shape") else values
+        columns[name] = stacked if isinstance(values[0], str | bytes) else as_column(stacked)
+    return columns
+
+
 class Assembly(Finisher):
     """Turns the two columns into a batch. `fetchers` has, for each dataset, a function from its entries to examples."""
 
@@ -111,6 +127,9 @@ class Assembly(Finisher):
         if not all(map(self._layout_of, batches)):
             return None
         return sum(len(batch[EXAMPLE]) * len(batch[EXAMPLE][0][1]) for batch in batches)
+
+    def column(self, columns: Columns, name: str) -> Any:
+        return [example[name] for example in self._examples(columns)]
 
     def single(self, columns: Columns) -> Any:
         """The example of a batch of one, as it is."""

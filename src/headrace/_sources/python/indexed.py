@@ -107,6 +107,9 @@ class IndexedSource(PythonSource):
         if use.processes is not None:
             use.processes.share(self._items)
 
+    def size(self) -> tuple[int, int]:
+        return Rules.MOST_LANES, self._count
+
     def shards(self) -> ShardTable:
         return self._table
 
@@ -124,9 +127,12 @@ class IndexedSource(PythonSource):
                 left -= len(positions)
                 yield Chunk(_Places(span.shard, self._bounds[span.shard], positions), left=left / total)
 
-    def decode(self, chunks: list[_Places], refs: Ints, key: int) -> Decoded:
+    def indices(self, chunks: list[_Places], refs: Ints, key: int) -> Ints:
         order = key if self._permutes else None
-        indices = gather(lambda chunk: chunks[chunk].indices(self._count, order), refs, np.int64)
+        return gather(lambda chunk: chunks[chunk].indices(self._count, order), refs, np.int64)
+
+    def decode(self, chunks: list[_Places], refs: Ints, key: int) -> Decoded:
+        indices = self.indices(chunks, refs, key)
         if not self.use.filtered:
             return self._decoded(indices)
         if self.use.processes is None:
@@ -137,5 +143,7 @@ class IndexedSource(PythonSource):
     def row_bytes(self) -> float:
         batch_size = self.use.options.batch_size
         return self._row_bytes_for(
-            Rules.FILTERED_EXAMPLES if self.use.filtered else max(_UNIT_ROWS, _UNIT_BATCHES * batch_size)
+            Rules.FILTERED_EXAMPLES
+            if self.use.filtered or self.use.rewritten
+            else max(_UNIT_ROWS, _UNIT_BATCHES * batch_size)
         )

@@ -1,6 +1,7 @@
 """Shards that can only be iterated. Each is an extent that cannot be cut, like a compressed file."""
 
 import copy
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import perf_counter
 from typing import Any, Self
@@ -58,6 +59,9 @@ class StreamSource(PythonSource):
     @property
     def _in_workers(self) -> bool:
         return self.use.processes is not None and not self._one_shot
+
+    def size(self) -> tuple[int, int]:
+        return len(self._table.names), sys.maxsize
 
     def shards(self) -> ShardTable:
         return self._table

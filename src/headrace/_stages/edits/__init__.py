@@ -1,0 +1,1 @@
+"""`.map`, `.pack` and `.holdout`: what they do to a window of records."""
