@@ -18,6 +18,9 @@ Cpu detect() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
   found.crc32c = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
+  found.wide = found.crc32c && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
+               __builtin_cpu_supports("vpclmulqdq");
   found.vectors = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
 #elif defined(__aarch64__) && defined(__linux__)
   found.crc32c = getauxval(AT_HWCAP) & HWCAP_CRC32;

@@ -9,6 +9,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 #define HR_CRC_TARGET __attribute__((target("sse4.2,pclmul")))
+#define HR_WIDE_CRC_TARGET __attribute__((target("sse4.2,pclmul,avx512f,avx512vl,avx512bw,vpclmulqdq")))
 #elif defined(__aarch64__) && defined(__clang__)
 #define HR_CRC_TARGET __attribute__((target("crc")))
 #elif defined(__aarch64__)
@@ -77,7 +78,7 @@ struct HardwareCrc {
   }
 
 #if defined(__x86_64__)
- private:
+ protected:
   // The CRC and the multiply instructions run on different units, so each round gives both a share:
   // 32 bytes to two lanes of carry-less folding, and 24 to a chain of CRC instructions.
   static constexpr size_t kRound = 56, kMostRounds = 64;
@@ -130,9 +131,68 @@ HR_CRC_TARGET __attribute__((flatten)) auto with_hardware_crc(Function function)
 }
 #endif
 
+#ifdef HR_WIDE_CRC_TARGET
+// Folds 64 bytes with each pair of multiplications.
+struct WideCrc : HardwareCrc {
+  HR_WIDE_CRC_TARGET static uint32_t extend(uint32_t state, const uint8_t* data, size_t size) {
+    if (size < 4 * kLine) return HardwareCrc::extend(state, data, size);
+    // Zeros go in front, where they change nothing, so that the data ends with a whole line. The state belongs over the
+    // first four bytes, which the first line therefore holds, or else are taken before it.
+    if (size % kLine - 1 < 3) {
+      state = word(state, load<uint64_t>(data));
+      data += 8, size -= 8;
+    }
+    const size_t zeros = -size % kLine;
+    const uint8_t* const end = data + size;
+    const __m512i states = _mm512_set1_epi32(static_cast<int>(state << zeros % 4 * 8 | state >> -(zeros * 8) % 32));
+    data = reinterpret_cast<const uint8_t*>(reinterpret_cast<uintptr_t>(data) - zeros);
+    __m512i sum = _mm512_xor_si512(_mm512_maskz_loadu_epi8(~uint64_t{0} << zeros, data),
+                                   _mm512_maskz_mov_epi8(uint64_t{15} << zeros, states));
+    __m512i second = line_at(data + kLine), third = line_at(data + 2 * kLine), fourth = line_at(data + 3 * kLine);
+    for (data += 4 * kLine; end - data >= static_cast<ptrdiff_t>(4 * kLine); data += 4 * kLine) {
+      sum = move<4>(sum, line_at(data));
+      second = move<4>(second, line_at(data + kLine));
+      third = move<4>(third, line_at(data + 2 * kLine));
+      fourth = move<4>(fourth, line_at(data + 3 * kLine));
+    }
+    sum = move<2>(move<1>(sum, second), move<1>(third, fourth));
+    for (; data != end; data += kLine) sum = move<1>(sum, line_at(data));
+
+    const __m512i to_last = _mm512_set_epi64(0, 0, kShift[2], kShift[3], kShift[4], kShift[5], kShift[6], kShift[7]);
+    alignas(kLine) __m128i lanes[4];
+    _mm512_store_si512(lanes, move(sum, to_last, _mm512_maskz_mov_epi64(0xc0, sum)));
+    const __m128i last = lanes[0] ^ lanes[1] ^ lanes[2] ^ lanes[3];
+    return word(word(0, _mm_cvtsi128_si64(last)), _mm_extract_epi64(last, 1));
+  }
+
+ private:
+  static constexpr size_t kLine = 64;
+
+  HR_WIDE_CRC_TARGET static __m512i line_at(const uint8_t* data) { return _mm512_loadu_si512(data); }
+
+  HR_WIDE_CRC_TARGET static __m512i move(__m512i line, __m512i by, __m512i next) {
+    return _mm512_clmulepi64_epi128(line, by, 0x00) ^ _mm512_clmulepi64_epi128(line, by, 0x11) ^ next;
+  }
+
+  template <int kLines>
+  HR_WIDE_CRC_TARGET static __m512i move(__m512i line, __m512i next) {
+    constexpr int64_t high = kShift[8 * kLines], low = kShift[8 * kLines + 1];
+    return move(line, _mm512_set_epi64(high, low, high, low, high, low, high, low), next);
+  }
+};
+
+template <class Function>
+HR_WIDE_CRC_TARGET __attribute__((flatten)) auto with_wide_crc(Function function) {
+  return function(WideCrc{});
+}
+#endif
+
 // Calls `function` with the best policy that this processor supports.
 template <class Function>
 auto with_crc(Function function) {
+#ifdef HR_WIDE_CRC_TARGET
+  if (cpu().wide) return with_wide_crc(function);
+#endif
 #ifdef HR_CRC_TARGET
   if (cpu().crc32c) return with_hardware_crc(function);
 #endif

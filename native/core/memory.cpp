@@ -5,11 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <mutex>
 #include <new>
+#include <system_error>
+#include <thread>
 
 namespace headrace {
 namespace {
@@ -21,8 +24,11 @@ constexpr size_t kSmallestPooled = SIZE_MAX;
 constexpr size_t kSmallestPooled = size_t{32} << 10;
 #endif
 constexpr size_t kLargestPooled = size_t{64} << 20;
+// A window's memory is freed at once and is soon wanted again, so more than this may stay idle for kGrace. That never
+// raises the peak: fresh memory is taken only in exchange for the excess.
 constexpr size_t kMostIdleBytes = size_t{128} << 20;
-constexpr size_t kMostIdleBlocks = 1024;
+constexpr auto kGrace = std::chrono::seconds(1);
+constexpr size_t kMostIdleBlocks = 2048;
 constexpr size_t kRegion = size_t{32} << 20;
 
 // Eight sizes per doubling, in whole pages so that each block can be unmapped by itself.
@@ -46,7 +52,7 @@ class Pool {
   static Pool& instance() {
     // Never destroyed: threads may still return blocks while the process exits.
     static Pool* const pool = [] {
-      pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+      pthread_atfork([] { instance().mutex_.lock(); }, unlock, reset_child);
       return new Pool;
     }();
     return *pool;
@@ -61,9 +67,11 @@ class Pool {
       uint8_t* const data = idle->data;
       size = idle->size;
       idle_bytes_ -= size;
+      unwanted_bytes_ = std::min(unwanted_bytes_, idle_bytes_);
       idle_.erase(std::next(idle).base());
       return data;
     }
+    release_down_to(std::max(kMostIdleBytes + size, idle_bytes_) - size);
     if (size > kRegion / 4) return map(size);
     // Neighbours share huge pages. Shuffled records are read from all over, and each would else miss the TLB.
     if (size > unused_.size) {
@@ -83,11 +91,8 @@ class Pool {
     std::lock_guard lock(mutex_);
     idle_.push_back({data, size});
     idle_bytes_ += size;
-    while (idle_bytes_ > kMostIdleBytes || idle_.size() > kMostIdleBlocks) {
-      munmap(idle_.front().data, idle_.front().size);
-      idle_bytes_ -= idle_.front().size;
-      idle_.pop_front();
-    }
+    if (idle_.size() > kMostIdleBlocks) release_down_to(idle_bytes_ - idle_.front().size);
+    if (idle_bytes_ > kMostIdleBytes && !trim_due_) trim_later();
   }
 
  private:
@@ -96,12 +101,45 @@ class Pool {
     size_t size;
   };
 
+  // Oldest first.
+  void release_down_to(size_t bytes) {
+    for (; idle_bytes_ > bytes; idle_.pop_front()) {
+      munmap(idle_.front().data, idle_.front().size);
+      idle_bytes_ -= idle_.front().size;
+    }
+  }
+
+  void trim_later() {
+    try {
+      std::thread([this] {
+        std::unique_lock lock(mutex_);
+        while (idle_bytes_ > kMostIdleBytes) {
+          unwanted_bytes_ = idle_bytes_;
+          lock.unlock();
+          std::this_thread::sleep_for(kGrace);
+          lock.lock();
+          release_down_to(std::max(kMostIdleBytes, idle_bytes_ - std::min(unwanted_bytes_, idle_bytes_)));
+        }
+        trim_due_ = false;
+      }).detach();
+      trim_due_ = true;
+    } catch (const std::system_error&) {
+      release_down_to(kMostIdleBytes);
+    }
+  }
+
   static void unlock() { instance().mutex_.unlock(); }
+  static void reset_child() {
+    instance().trim_due_ = false;
+    unlock();
+  }
 
   std::mutex mutex_;
   std::deque<Idle> idle_;
   Idle unused_{};  // the rest of the latest region
   size_t idle_bytes_ = 0;
+  size_t unwanted_bytes_ = 0;  // the least that was idle during this kGrace
+  bool trim_due_ = false;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "core/numbers.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "core/simd.h"
@@ -30,6 +31,42 @@ const int64_t* to_float(const int64_t* values, size_t count, int precision, uint
   return nullptr;
 }
 
+#if defined(__x86_64__)
+// Unpacks eight values with each few steps, and returns how many. It leaves `run` at the first 64 bytes that hold a
+// value of more than eight.
+__attribute__((target("avx512f,avx512bw,avx512vbmi,avx512vbmi2,bmi,bmi2,popcnt"))) size_t unpack_short_varints(
+    View& run, int64_t* to) {
+  using Bytes64 = uint8_t __attribute__((vector_size(64)));
+  Bytes64 places;
+  for (uint8_t place = 0; place < 64; ++place) places[place] = place;
+  int64_t* out = to;
+  while (!run.empty()) {
+    const __m512i bytes = _mm512_loadu_si512(run.begin);
+    const uint64_t within = _bzhi_u64(UINT64_MAX, static_cast<unsigned>(std::min<size_t>(run.size(), 64)));
+    const uint64_t continued = _mm512_movepi8_mask(bytes) & within, ends = ~continued & within;
+    uint64_t eight = continued & continued >> 1;
+    eight &= eight >> 2;
+    if (HR_UNLIKELY((eight & eight >> 4) || !ends)) break;
+    const int count = __builtin_popcountll(ends);
+    const __m512i starts = _mm512_maskz_compress_epi8(ends << 1 | 1, __m512i(places));
+    for (int done = 0; done < count; done += 8) {
+      const __m512i start =
+          _mm512_maskz_permutexvar_epi8(UINT64_MAX, __m512i(places / 8 + static_cast<uint8_t>(done)), starts);
+      const __m512i words = _mm512_maskz_permutexvar_epi8(UINT64_MAX, __m512i(Bytes64(start) + places % 8), bytes);
+      const __m512i lasts = ~words & 0x8080808080808080;
+      const __m512i digits = words & (lasts ^ (lasts - 1)) & 0x7f7f7f7f7f7f7f7f;
+      const __m512i halves =
+          _mm512_madd_epi16(_mm512_maddubs_epi16(_mm512_set1_epi16(-0x7fff), digits), _mm512_set1_epi32(0x40000001));
+      const __m512i values = (halves & 0xfffffff) | (halves >> 4 & 0xfffffff0000000);
+      _mm512_mask_storeu_epi64(out + done, static_cast<__mmask8>(_bzhi_u32(0xff, count - done)), values);
+    }
+    out += count;
+    run.begin += 64 - __builtin_clzll(ends);
+  }
+  return static_cast<size_t>(out - to);
+}
+#endif
+
 }  // namespace
 
 size_t size_of(Number type) {
@@ -38,11 +75,16 @@ size_t size_of(Number type) {
 }
 
 ptrdiff_t unpack_varints(View run, int64_t* to) {
-  return with_ops([run, to](auto ops) -> ptrdiff_t {
-    int64_t* out = to;
+  int64_t* first = to;
+#if defined(__x86_64__)
+  if (cpu().wide) first += unpack_short_varints(run, to);
+  if (run.empty()) return first - to;
+#endif
+  return with_ops([run, to, first](auto ops) -> ptrdiff_t {
+    int64_t* out = first;
     const uint8_t* start = run.begin;
     // Each value is stored with the bytes after it, then cut and packed by a loop that compiles to vector steps.
-    int64_t* packed = to;
+    int64_t* packed = first;
     const auto pack = [&] {
       for (; packed < out; ++packed) {
         const uint64_t word = static_cast<uint64_t>(*packed), lasts = ~word & 0x8080808080808080;

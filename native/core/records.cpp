@@ -1,8 +1,35 @@
 #include "core/records.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace headrace {
+namespace {
+
+const Records& chunk_of(const std::vector<const Records*>& chunks, int64_t ref) {
+  const uint64_t index = static_cast<uint64_t>(ref) >> 32, row = static_cast<uint32_t>(ref);
+  if (index >= chunks.size() || row >= chunks[index]->size()) throw std::out_of_range("no such record");
+  return *chunks[index];
+}
+
+bool are_consecutive(const int64_t* refs, size_t count) {
+  uint64_t gaps = 0;
+  for (size_t i = 0; i < count; ++i) gaps |= static_cast<uint64_t>(refs[i]) - i - static_cast<uint64_t>(refs[0]);
+  return gaps == 0;
+}
+
+void resolve_into(const std::vector<const Records*>& chunks, const int64_t* refs, size_t count, View* to) {
+  if (count && refs[count - 1] >> 32 == refs[0] >> 32 && are_consecutive(refs, count)) {
+    const Records& chunk = chunk_of(chunks, refs[count - 1]);
+    const uint8_t* const* const starts = chunk.starts.data() + static_cast<uint32_t>(refs[0]);
+    const int64_t* const offsets = chunk.offsets.data() + static_cast<uint32_t>(refs[0]);
+    for (size_t i = 0; i < count; ++i) to[i] = {starts[i], starts[i] + (offsets[i + 1] - offsets[i])};
+    return;
+  }
+  for (size_t i = 0; i < count; ++i) to[i] = chunk_of(chunks, refs[i])[static_cast<uint32_t>(refs[i])];
+}
+
+}  // namespace
 
 Records Records::take(const int64_t* rows, size_t count) const {
   const Array<View> views = resolve({this}, rows, count);
@@ -20,14 +47,21 @@ Records Records::take(const int64_t* rows, size_t count) const {
 
 Array<View> resolve(const std::vector<const Records*>& chunks, const int64_t* refs, size_t count) {
   Array<View> views;
-  View* const to = views.room(count);
-  for (size_t i = 0; i < count; ++i) {
-    const uint64_t chunk = static_cast<uint64_t>(refs[i]) >> 32, row = static_cast<uint32_t>(refs[i]);
-    if (chunk >= chunks.size() || row >= chunks[chunk]->size()) throw std::out_of_range("no such record");
-    to[i] = (*chunks[chunk])[row];
-  }
+  resolve_into(chunks, refs, count, views.room(count));
   views.advance(count);
   return views;
+}
+
+void RecordViews::hold(size_t row) {
+  const size_t count = std::min(kHeld, count_ - row);
+  if (chunks_) {
+    resolve_into(*chunks_, refs_ + row, count, held_);
+  } else {
+    std::copy_n(views_ + row, count, held_);
+  }
+  std::fill(held_ + count, held_ + kHeld, held_[count - 1]);
+  first_ = row;
+  stop_ = row + kHeld;
 }
 
 }  // namespace headrace

@@ -36,4 +36,33 @@ struct Records {
 // Throws std::out_of_range for one that points nowhere.
 Array<View> resolve(const std::vector<const Records*>& chunks, const int64_t* refs, size_t count);
 
+// Some records, by row. Refs are resolved a few at a time, so that the views never leave the cache.
+class RecordViews {
+ public:
+  static constexpr size_t kLead = 80;
+
+  RecordViews(const View* views, size_t count) : views_(views), count_(count) {}
+  RecordViews(const std::vector<const Records*>& chunks, const int64_t* refs, size_t count)
+      : chunks_(&chunks), refs_(refs), count_(count) {}
+
+  size_t size() const { return count_; }
+
+  // The views of kLead rows from `row` on, with the last one repeated past the end. They last until the next call.
+  const View* from(size_t row) {
+    if (HR_UNLIKELY(row < first_ || row + kLead > stop_)) hold(row);
+    return held_ + (row - first_);
+  }
+
+ private:
+  static constexpr size_t kHeld = 1024;
+
+  void hold(size_t row);
+
+  const View* views_ = nullptr;
+  const std::vector<const Records*>* chunks_ = nullptr;
+  const int64_t* refs_ = nullptr;
+  size_t count_, first_ = 0, stop_ = 0;
+  View held_[kHeld];
+};
+
 }  // namespace headrace

@@ -4,14 +4,30 @@
 #include <unordered_map>
 
 #include "example/lockstep.h"
+#include "example/unordered.h"
 #include "example/values.h"
 
 namespace headrace {
 namespace {
 
-constexpr size_t kMostUnknownKeys = 64;
-constexpr size_t kLongestRest = 1024;
-constexpr size_t kPrefetchRows = 3, kPrefetchBytes = 1024;
+constexpr size_t kLongestRest = 1024, kMostUnorderedRounds = 128;
+constexpr size_t kPrefetchRows = 3;
+
+// A packed scalar's map entry, for a key that is short enough for ScalarEntry. `value` is as in a column.
+std::string entry_holding(const Field& field, const std::string& value) {
+  std::string number = value;
+  if (field.kind == Kind::kInt64) {
+    number.clear();
+    uint64_t rest = load<uint64_t>(reinterpret_cast<const uint8_t*>(value.data()));
+    for (; rest >= 0x80; rest >>= 7) number += static_cast<char>(rest | 0x80);
+    number += static_cast<char>(rest);
+  }
+  const auto delimited = [](int tag, const std::string& body) {
+    return std::string{static_cast<char>(tag), static_cast<char>(body.size())} + body;
+  };
+  const std::string feature = delimited(static_cast<int>(field.kind) << 3 | 2, delimited(kField1, number));
+  return delimited(kField1, delimited(kField1, field.key) + delimited(kField2, feature));
+}
 
 }  // namespace
 
@@ -47,69 +63,78 @@ ExampleDecoder::ExampleDecoder(std::vector<Field> fields, bool watch) : fields_(
       scalars_[index] = ScalarEntry(field.key, field.kind);
     }
   }
+  index_scalars();
 }
 
-// One call of `decode`. It has three ways through a record, each slower and more general than the one before.
-// Lockstep takes many records that list the same keys in the same order. The quick pass takes one record with its
-// keys in any order, storing values as it meets them. If that sees anything amiss, the careful pass applies the exact
+void ExampleDecoder::index_scalars() {
+  const KeyTable::Hasher hasher = feature_keys_.hasher();
+  scalar_buckets_.assign(feature_keys_.buckets(), {0, 0});
+  scalar_buckets_[0].hash = UINT64_MAX;
+  for (size_t index = 1; index <= feature_slots_; ++index) {
+    if (!scalars_[index].usable()) continue;
+    const Field& field = fields_[slots_[index].fields[0]];
+    const uint64_t hash = hasher.hash(field.key);
+    scalar_buckets_[hasher.bucket(hash)] = {hash, index};
+    slots_[index].absent_entry =
+        (field.fallback ? entry_holding(field, *field.fallback) : "") + std::string(kPadding, 0);
+    ++scalar_count_;
+  }
+}
+
+// One call of `decode`. It has four ways through a record, each slower and more general than the one before.
+// Lockstep takes many records that list the same keys in the same order, and Unordered many that do not. The quick pass
+// takes one record, storing values as it meets them. If that sees anything amiss, the careful pass applies the exact
 // rules (the last entry of a key wins) and names the fault.
 class ExampleRun {
  public:
   ExampleRun(const ExampleDecoder& decoder, size_t rows, uint8_t* const* columns)
       : decoder_(decoder),
         rows_(rows),
-        writer_(decoder.fields_, rows, columns),
+        writer_(decoder.fields_, rows, columns, decoder.watch_),
         lockstep_(decoder, writer_),
-        lanes_(decoder.slots_.size()),
-        seen_(lanes_.size()) {
-    for (size_t slot = 0; slot < lanes_.size(); ++slot) {
-      Lane& lane = lanes_[slot];
-      lane.entry = decoder.scalars_[slot];
-      lane.required = decoder.slots_[slot].required;
-      lane.varint = lane.entry.is_float ? 0 : UINT32_MAX;
-      if (!lane.entry.usable()) continue;
+        unordered_(decoder, writer_),
+        targets_(decoder.slots_.size()),
+        seen_(targets_.size()) {
+    for (size_t slot = 0; slot < targets_.size(); ++slot) {
+      Target& target = targets_[slot];
+      target.entry = decoder.scalars_[slot];
+      target.required = decoder.slots_[slot].required;
+      target.varint = target.entry.is_float ? 0 : UINT32_MAX;
+      if (!target.entry.usable()) continue;
       const Field& field = decoder.fields_[decoder.slots_[slot].fields[0]];
-      lane.base = writer_.cell(field, 0);
-      lane.stride = static_cast<uint32_t>(field.stride);
+      target.base = writer_.cell(field, 0);
+      target.stride = static_cast<uint32_t>(field.stride);
     }
   }
 
-  Decoded run(const View* records, bool all_faults) {
-    // After a miss, lockstep rests for ever longer, so data that never suits it pays little.
-    size_t rest = 1;
+  Decoded run(RecordViews& records, bool all_faults) {
+    // After a miss, a pass rests for ever longer, so data that never suits it pays little.
+    size_t rest = 1, unordered_rounds = 1;
     for (size_t row = 0; row < rows_ && (all_faults || result_.faults.empty());) {
       const size_t stop = std::min(row + rest, rows_);
       with_ops([&](auto ops) {
         for (row_ = row; row_ < stop; ++row_) {
-          if (row_ + kPrefetchRows < rows_) prefetch(records[row_ + kPrefetchRows]);
-          if (HR_UNLIKELY(!(quick(ops, records[row_]) || careful(records[row_])))) continue;
+          const View* const record = records.from(row_);
+          prefetch(record[kPrefetchRows]);
+          if (HR_UNLIKELY(!(quick(ops, *record) || careful(*record)))) continue;
           if (!decoder_.deferred_.empty()) decode_deferred();
         }
       });
       row = stop;
-      if (rows_ - row < Lockstep::kRows || !lockstep_.learn(records[row - 1])) {
-        rest = std::min(2 * rest + Lockstep::kRows, kLongestRest);
-        continue;
-      }
-      while (rows_ - row >= Lockstep::kRows && lockstep_.read(records, row, rows_)) {
-        for (row_ = row; row_ < row + Lockstep::kRows && !decoder_.deferred_.empty(); ++row_) {
-          for (const uint32_t slot : decoder_.deferred_) {
-            seen_[slot] = lockstep_.value(slot, row_ - row);
-            lanes_[slot].stamp = seen_[slot].begin ? stamp() : 0;
-          }
-          decode_deferred();
-        }
-        row += Lockstep::kRows;
-      }
-      rest = row > stop + Lockstep::kRows ? Lockstep::kRows : std::min(2 * rest + Lockstep::kRows, kLongestRest);
+      if (rows_ - row >= kLanes && lockstep_.learn(*records.from(row - 1)))
+        row = side_by_side(lockstep_, records, row, rows_);
+      unordered_rounds = row > stop + kLanes ? 1 : std::min(2 * unordered_rounds, kMostUnorderedRounds);
+      row = side_by_side(unordered_, records, row, std::min(row + unordered_rounds * kLanes, rows_));
+      rest = row > stop + kLanes ? 1 : std::min(2 * rest + kLanes, kLongestRest);
     }
+    result_.unknown_keys = writer_.take_unknown_keys();
     result_.lists = writer_.take_lists();
     return std::move(result_);
   }
 
  private:
   // What the quick pass needs to know of a slot.
-  struct Lane {
+  struct Target {
     uint8_t* base = nullptr;
     uint32_t stride = 0;
     uint32_t stamp = 0;   // one more than the last row that had this key
@@ -118,26 +143,35 @@ class ExampleRun {
     ScalarEntry entry;
   };
 
-  static void prefetch(View record) {
-    const size_t size = std::min(record.size(), kPrefetchBytes);
-    for (size_t at = 0; at < size; at += 64) __builtin_prefetch(record.begin + at);
-    __builtin_prefetch(record.begin + size);
+  // Returns the row at which the pass stopped.
+  template <class Pass>
+  size_t side_by_side(Pass& pass, RecordViews& records, size_t row, size_t stop) {
+    for (; stop - row >= kLanes && pass.read(records.from(row), row); row += kLanes) {
+      for (row_ = row; row_ < row + kLanes && !decoder_.deferred_.empty(); ++row_) {
+        for (const uint32_t slot : decoder_.deferred_) {
+          seen_[slot] = pass.value(slot, row_ - row);
+          targets_[slot].stamp = seen_[slot].begin ? stamp() : 0;
+        }
+        decode_deferred();
+      }
+    }
+    return row;
   }
 
   uint32_t stamp() const { return static_cast<uint32_t>(row_ + 1); }
 
-  // Stores the entry at `at` if it is `lane`'s scalar. The caller has checked that it lies within the record.
+  // Stores the entry at `at` if it is `target`'s scalar. The caller has checked that it lies within the record.
   template <class Ops>
-  static bool store_scalar(Ops ops, const uint8_t* at, size_t entry_size, const Lane& lane, size_t row) {
-    const ScalarEntry& entry = lane.entry;
+  static bool store_scalar(Ops ops, const uint8_t* at, size_t entry_size, const Target& target, size_t row) {
+    const ScalarEntry& entry = target.entry;
     if (!entry.matches(ops, at)) return false;
-    uint8_t* const to = lane.base + row * lane.stride;
+    uint8_t* const to = target.base + row * target.stride;
     const size_t size = entry_size - entry.prefix;
     if (HR_UNLIKELY(size - 1 >= 4)) return store_varint(at + entry.prefix, size, to);
     // Floats and short integers take the same steps, since no predictor knows which comes next.
     uint32_t value;
-    if (!read_short(at + entry.prefix, size, lane.varint, value)) return false;
-    store<uint32_t>(to + (lane.varint & 4), 0);
+    if (!read_short(at + entry.prefix, size, target.varint, value)) return false;
+    store<uint32_t>(to + (target.varint & 4), 0);
     store(to, value);
     return true;
   }
@@ -147,7 +181,7 @@ class ExampleRun {
     size_t required = 0;
     const size_t row = row_;
     const uint32_t now = stamp();
-    Lane* const lanes = lanes_.data();
+    Target* const targets = targets_.data();
     while (!record.empty()) {
       uint8_t tag = *record.begin;
       View body;
@@ -163,37 +197,37 @@ class ExampleRun {
       while (at < end) {
         const size_t entry_size = at[1] + size_t{2};
         if (HR_UNLIKELY(entry_size > static_cast<size_t>(end - at) && at[1] < 0x80)) return false;
-        Lane* lane = lanes;
-        if (HR_LIKELY(at[3] <= ScalarEntry::kLongestKey)) lane += decoder_.feature_keys_.guess(at + 4, at[3]);
-        if (HR_LIKELY(store_scalar(ops, at, entry_size, *lane, row))) {
+        Target* target = targets;
+        if (HR_LIKELY(at[3] <= ScalarEntry::kLongestKey)) target += decoder_.feature_keys_.guess(at + 4, at[3]);
+        if (HR_LIKELY(store_scalar(ops, at, entry_size, *target, row))) {
           at += entry_size;
         } else {
           View rest{at, end};
-          lane = other_entry(rest);
-          if (!lane) return false;
+          target = other_entry(rest);
+          if (!target) return false;
           at = rest.begin;
         }
-        required += lane->required & (lane->stamp != now);
-        lane->stamp = now;
+        required += target->required & (target->stamp != now);
+        target->stamp = now;
       }
     }
     return required == decoder_.required_;
   }
 
   // Handles any entry that is not a plain scalar. Null means that the careful pass must decide.
-  __attribute__((noinline)) Lane* other_entry(View& entries) {
+  __attribute__((noinline)) Target* other_entry(View& entries) {
     View key, value;
     if (!take_entry(entries, key, value)) return nullptr;
     const uint32_t index = decoder_.feature_keys_.find(key);
     const ExampleDecoder::Slot& slot = decoder_.slots_[index];
     if (index == KeyTable::kAbsent) {
-      note_unknown(key);
+      writer_.note_unknown(key);
     } else if (slot.deferred) {
       seen_[index] = value;
     } else if (!writer_.write(slot.fields[0], row_, value, true)) {
       return nullptr;
     }
-    return &lanes_[index];
+    return &targets_[index];
   }
 
   bool collect(View entries, const KeyTable& keys, size_t first_slot) {
@@ -201,10 +235,10 @@ class ExampleRun {
       View key, value;
       if (!take_entry(entries, key, value)) return false;
       if (const uint32_t number = keys.find(key); number == KeyTable::kAbsent) {
-        note_unknown(key);
+        writer_.note_unknown(key);
       } else {
         seen_[first_slot + number] = value;
-        lanes_[first_slot + number].stamp = stamp();
+        targets_[first_slot + number].stamp = stamp();
       }
     }
     return true;
@@ -215,7 +249,7 @@ class ExampleRun {
   }
 
   __attribute__((noinline)) bool careful(View record) {
-    for (Lane& lane : lanes_) lane.stamp = 0;
+    for (Target& target : targets_) target.stamp = 0;
     while (!record.empty()) {
       uint8_t tag;
       View body;
@@ -224,7 +258,7 @@ class ExampleRun {
         return fail({FaultKind::kMalformed, row_, -1, 0});
       }
     }
-    for (size_t index = 1; index < lanes_.size(); ++index) {
+    for (size_t index = 1; index < targets_.size(); ++index) {
       const ExampleDecoder::Slot& slot = decoder_.slots_[index];
       if (!slot.deferred && !write_seen(static_cast<uint32_t>(index))) return false;
     }
@@ -238,7 +272,7 @@ class ExampleRun {
   }
 
   bool write_seen(uint32_t slot) {
-    const bool present = lanes_[slot].stamp == stamp();
+    const bool present = targets_[slot].stamp == stamp();
     for (const int field : decoder_.slots_[slot].fields) {
       if (!writer_.write(field, row_, present ? seen_[slot] : View{}, present)) return fail(writer_.fault());
     }
@@ -250,24 +284,19 @@ class ExampleRun {
     return false;
   }
 
-  void note_unknown(View key) {
-    std::vector<std::string>& keys = result_.unknown_keys;
-    if (!decoder_.watch_ || keys.size() >= kMostUnknownKeys) return;
-    if (std::find(keys.begin(), keys.end(), key.text()) == keys.end()) keys.emplace_back(key.text());
-  }
-
   const ExampleDecoder& decoder_;
   const size_t rows_;
   ValueWriter writer_;
   Lockstep lockstep_;
-  std::vector<Lane> lanes_;  // by slot
-  std::vector<View> seen_;   // by slot: its entry's value in this record
+  Unordered unordered_;
+  std::vector<Target> targets_;  // by slot
+  std::vector<View> seen_;       // by slot: its entry's value in this record
   size_t row_ = 0;
   Decoded result_;
 };
 
-Decoded ExampleDecoder::decode(const View* records, size_t count, uint8_t* const* columns, bool all_faults) const {
-  return ExampleRun(*this, count, columns).run(records, all_faults);
+Decoded ExampleDecoder::decode(RecordViews&& records, uint8_t* const* columns, bool all_faults) const {
+  return ExampleRun(*this, records.size(), columns).run(records, all_faults);
 }
 
 }  // namespace headrace

@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "example/scalar.h"
-#include "example/wire.h"
-#include "example/key_table.h"
 #include "core/memory.h"
 #include "core/numbers.h"
+#include "core/records.h"
+#include "example/key_table.h"
+#include "example/scalar.h"
+#include "example/wire.h"
 
 namespace headrace {
 
@@ -61,18 +62,28 @@ class ExampleDecoder {
   const std::vector<Field>& fields() const { return fields_; }
 
   // Records are padded like a Block. Without `all_faults` it stops soon after the first.
-  Decoded decode(const View* records, size_t count, uint8_t* const* columns, bool all_faults) const;
+  Decoded decode(RecordViews&& records, uint8_t* const* columns, bool all_faults) const;
 
  private:
   friend class ExampleRun;
   friend class Lockstep;
+  friend class Unordered;
 
   // The fields that read one key. Slot 0 stands for every other key.
   struct Slot {
     std::vector<int> fields;
     bool deferred = false;  // decoded once the record's last entry for the key is known
     bool required = false;
+    std::string absent_entry;  // for a scalar: a padded entry that holds its fallback, or else one that matches nothing
   };
+
+  // A bucket of `feature_keys_`. If it holds no scalar, its hash is one that falls in another bucket.
+  struct ScalarBucket {
+    uint64_t hash;
+    size_t slot;
+  };
+
+  void index_scalars();
 
   std::vector<Field> fields_;
   bool watch_;
@@ -81,8 +92,10 @@ class ExampleDecoder {
   size_t feature_slots_ = 0;  // slots 1 to this are features; feature lists follow
   std::vector<Slot> slots_;
   std::vector<ScalarEntry> scalars_;  // by slot
-  std::vector<uint32_t> deferred_;    // slots
-  size_t required_ = 0;               // slots that are not deferred and have no fallback
+  std::vector<ScalarBucket> scalar_buckets_;
+  size_t scalar_count_ = 0;
+  std::vector<uint32_t> deferred_;  // slots
+  size_t required_ = 0;             // slots that are not deferred and have no fallback
 };
 
 }  // namespace headrace

@@ -2,16 +2,30 @@
 
 namespace headrace {
 
-constexpr size_t kLongRecord = 4096, kWithinRecord = 1024;
+namespace {
+
+constexpr size_t kShortRecord = 192, kLongRecord = 4096, kWithinRecord = 1024;
 constexpr size_t kShortestRun = 3, kLongestRun = 16;
 constexpr size_t kGroup = 8;  // lanes whose addresses fit in registers
+
+using Bytes32 = uint64_t __attribute__((vector_size(32), aligned(1), may_alias));
+
+struct NextEntries {
+  View* rests;
+  const size_t* ahead;
+
+  const uint8_t* next(size_t lane) const { return prefetch(rests[lane].begin, ahead[lane]), rests[lane].begin; }
+  bool take(size_t lane, size_t size) const { return (rests[lane].begin += size) <= rests[lane].end; }
+};
+
+}  // namespace
 
 bool Lockstep::learn(View record) {
   View entries;
   if (!take_field(record, kField1, entries) || !record.empty()) return false;
   const View all = entries;
   steps_.clear();
-  if (!decoder_.deferred_.empty()) values_.assign(decoder_.slots_.size() * kRows, View{});
+  if (!decoder_.deferred_.empty()) values_.assign(decoder_.slots_.size() * kLanes, View{});
   std::vector<bool> met(decoder_.slots_.size());
   size_t required = 0;
   while (!entries.empty()) {
@@ -28,10 +42,57 @@ bool Lockstep::learn(View record) {
       step.entry = decoder_.scalars_[slot];
       step.stride = field.stride;
       step.column = writer_.cell(field, 0);
+    } else if (slot != KeyTable::kAbsent && value.end == entries.begin) {
+      learn_vector(step, value);
     }
   }
   join_floats(all);
+  const auto is_list = [](const Step& step) {
+    return step.slot != KeyTable::kAbsent && !step.entry.usable() && step.vector.empty();
+  };
+  first_list_ = steps_.data() + (std::find_if(steps_.begin(), steps_.end(), is_list) - steps_.begin());
   return required == decoder_.required_;
+}
+
+// A fixed number of packed floats has a fixed length, so all before them is the same in every record.
+void Lockstep::learn_vector(Step& step, View value) {
+  const ExampleDecoder::Slot& slot = decoder_.slots_[step.slot];
+  const Field& field = decoder_.fields_[slot.fields[0]];
+  Kind kind;
+  View list, floats;
+  if (slot.deferred || field.kind != Kind::kFloat || field.type != Number::kFloat32) return;
+  if (!open_feature(value, kind, list) || kind != Kind::kFloat || !take_field(list, kField1, floats)) return;
+  if (!list.empty() || floats.size() != 4 * field.count || floats.size() < 32) return;
+  step.vector = floats;
+  step.stride = field.stride;
+  step.column = writer_.cell(field, 0);
+}
+
+inline bool Lockstep::read_vectors(const Step& step, size_t first) {
+  const size_t prefix = static_cast<size_t>(step.vector.begin - step.learnt), size = step.vector.size();
+  const size_t stride = step.stride;
+  const uint8_t* const learnt = step.learnt;
+  uint8_t* to = step.column + first * stride;
+  uint64_t difference = 0;
+  for (size_t lane = 0; lane < kLanes; ++lane, to += stride) {
+    if (HR_UNLIKELY(prefix + size > rests_[lane].size())) return false;
+    const uint8_t* const entry = rests_[lane].begin;
+    const uint8_t* const from = entry + prefix;
+    rests_[lane].begin = from + size;
+    for (size_t next = 0; next < prefix; next += 8) {
+      const size_t at = std::min(next, prefix - 8);
+      difference |= load<uint64_t>(entry + at) ^ load<uint64_t>(learnt + at);
+    }
+    size_t at = 0;
+    for (; at + 64 <= size; at += 64) {
+      prefetch(from, ahead_[lane] + at);
+      std::memcpy(to + at, from + at, 32);
+      std::memcpy(to + at + 32, from + at + 32, 32);
+    }
+    if (at + 32 < size) std::memcpy(to + at, from + at, 32);
+    if (at < size) std::memcpy(to + size - 32, from + size - 32, 32);
+  }
+  return difference == 0;
 }
 
 // A float's entry has a fixed length, so a run of them is one pattern with holes.
@@ -51,77 +112,49 @@ void Lockstep::join_floats(View entries) {
   }
 }
 
-template <class Ops>
-bool Lockstep::read_floats(Ops ops, const Step& step, const Cell* cells, size_t first) {
+inline bool Lockstep::read_floats(const Step& step, const Cell* cells, size_t first) {
   const size_t size = cells[step.run - 1].offset + size_t{4};
   const uint8_t* const fixed = &fixed_[step.learnt - learnt_];
-  Bytes16 difference{};
-  for (size_t group = 0; group < kRows; group += kGroup) {
+  Bytes32 difference{};
+  for (size_t group = 0; group < kLanes; group += kGroup) {
     const uint8_t* starts[kGroup];
     for (size_t lane = 0; lane < kGroup; ++lane) {
       View& rest = rests_[group + lane];
       if (HR_UNLIKELY(size > rest.size())) return false;
       starts[lane] = std::exchange(rest.begin, rest.begin + size);
-      const uintptr_t next = reinterpret_cast<uintptr_t>(starts[lane]) + ahead_[group + lane];
-      for (size_t at = 0; at < size; at += 64) __builtin_prefetch(reinterpret_cast<const void*>(next + at), 0, 2);
+      for (size_t at = 0; at < size; at += 64) prefetch(starts[lane], ahead_[group + lane] + at);
     }
-    for (size_t next = 0; next < size; next += 16) {
-      const size_t at = std::min(next, size - 16);
-      const Bytes16 expected = load<Bytes16>(step.learnt + at);
-      Bytes16 found{};
-      for (const uint8_t* start : starts) found |= load<Bytes16>(start + at) ^ expected;
-      difference |= found & load<Bytes16>(fixed + at);
+    for (size_t next = 0; next < size; next += 32) {
+      const size_t at = std::min(next, size - 32);
+      const Bytes32 expected = *reinterpret_cast<const Bytes32*>(step.learnt + at);
+      Bytes32 found{};
+      for (const uint8_t* start : starts) found |= *reinterpret_cast<const Bytes32*>(start + at) ^ expected;
+      difference |= found & *reinterpret_cast<const Bytes32*>(fixed + at);
     }
     for (const Cell* cell = cells; cell != cells + step.run; ++cell) {
       const size_t offset = cell->offset, stride = cell->stride;
       uint8_t* to = cell->column + (first + group) * stride;
-      __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(to) + kRows * stride), 1, 2);
+      prefetch_output(to, kLanes * stride);
       for (const uint8_t* start : starts) std::memcpy(std::exchange(to, to + stride), start + offset, 4);
     }
   }
-  return ops.all_zero(difference);
+  return !(difference[0] | difference[1] | difference[2] | difference[3]);
 }
 
-template <int kParts, bool kFloat, class Ops>
-bool Lockstep::read_scalars(Ops ops, const ScalarEntry& known, uint8_t* to, size_t stride) {
-  const ScalarEntry entry = known;  // a copy, which the stores below cannot alias
-  const size_t prefix = entry.prefix;
-  Bytes16 difference{};
-#pragma GCC unroll 4
-  for (size_t lane = 0; lane < kRows; ++lane, to += stride) {
-    const uint8_t* const at = rests_[lane].begin;
-    const size_t size = kFloat ? prefix + 4 : at[1] + size_t{2};
-    if (HR_UNLIKELY(size > rests_[lane].size())) return false;
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + ahead_[lane]), 0, 2);
-    difference |= entry.difference<kParts>(ops, at);
-    if constexpr (kFloat) {
-      std::memcpy(to, at + prefix, 4);
-    } else if (HR_UNLIKELY(!store_varint(at + prefix, size - prefix, to))) {
-      return false;
-    }
-    rests_[lane].begin = at + size;
-  }
-  return ops.all_zero(difference);
-}
-
-template <int kParts, class Ops>
-bool Lockstep::read_scalars(Ops ops, const Step& step, size_t first) {
-  uint8_t* const to = step.column + first * step.stride;
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(to) + kRows * step.stride), 1, 2);
-  return step.entry.is_float ? read_scalars<kParts, true>(ops, step.entry, to, step.stride)
-                             : read_scalars<kParts, false>(ops, step.entry, to, step.stride);
-}
-
-__attribute__((noinline)) bool Lockstep::read_others(const Step& step, size_t first) {
+__attribute__((noinline)) bool Lockstep::read_others(const Step& step, const View* following, size_t first) {
   const ExampleDecoder::Slot& slot = decoder_.slots_[step.slot];
-  for (size_t lane = 0; lane < kRows; ++lane) {
-    const uintptr_t next = reinterpret_cast<uintptr_t>(rests_[lane].begin) + ahead_[lane];
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    const uint8_t* const entry = rests_[lane].begin;
     View key, value;
     if (!take_entry(rests_[lane], key, value) || key.text() != step.key.text()) return false;
-    const size_t wanted = step.slot == KeyTable::kAbsent ? 1 : std::min<size_t>(value.size() + 64, 1024);
-    for (size_t at = 0; at < wanted; at += 64) __builtin_prefetch(reinterpret_cast<const void*>(next + at), 0, 2);
+    // Lengths vary, so this record says little of where the next one's values end.
+    if (step.slot == KeyTable::kAbsent) {
+      prefetch(entry, ahead_[lane]);
+    } else if (&step == first_list_) {
+      prefetch(following[lane]);
+    }
     if (slot.deferred) {
-      values_[step.slot * kRows + lane] = value;
+      values_[step.slot * kLanes + lane] = value;
     } else if (step.slot != KeyTable::kAbsent && !writer_.write(slot.fields[0], first + lane, value, true)) {
       return false;
     }
@@ -129,11 +162,12 @@ __attribute__((noinline)) bool Lockstep::read_others(const Step& step, size_t fi
   return true;
 }
 
-bool Lockstep::read(const View* records, size_t first, size_t count) {
-  for (size_t lane = 0; lane < kRows; ++lane) {
-    View record = records[first + lane];
-    const View following = records[std::min(first + lane + kRows, count - 1)];
-    const uintptr_t gap = reinterpret_cast<uintptr_t>(following.begin) - reinterpret_cast<uintptr_t>(record.begin);
+bool Lockstep::read(const View* records, size_t first) {
+  // A round of short records is over before memory can answer.
+  const View* const following = records + (records->size() < kShortRecord ? RecordViews::kLead - kLanes : kLanes);
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    View record = records[lane];
+    const size_t gap = reinterpret_cast<uintptr_t>(following[lane].begin) - reinterpret_cast<uintptr_t>(record.begin);
     // Two rounds of long records would not fit the cache, so those are fetched ahead within themselves.
     ahead_[lane] = record.size() > kLongRecord ? kWithinRecord : gap;
     if (!take_field(record, kField1, rests_[lane]) || !record.empty()) return false;
@@ -142,23 +176,21 @@ bool Lockstep::read(const View* records, size_t first, size_t count) {
     const Cell* cells = cells_.data();
     for (auto next = steps_.cbegin(); next != steps_.cend();) {
       const Step& step = *next;
+      next += static_cast<ptrdiff_t>(std::max<size_t>(step.run, 1));
+      bool matched;
       if (step.run) {
-        if (!read_floats(ops, step, cells, first)) return false;
-        cells += step.run;
-        next += static_cast<ptrdiff_t>(step.run);
-        continue;
+        matched = read_floats(step, std::exchange(cells, cells + step.run), first);
+      } else if (step.entry.usable()) {
+        matched =
+            read_scalars(ops, step.entry, NextEntries{rests_, ahead_}, step.column + first * step.stride, step.stride);
+      } else {
+        matched = step.vector.empty() ? read_others(step, following, first) : read_vectors(step, first);
       }
-      ++next;
-      const size_t prefix = step.entry.prefix;
-      const bool matched = prefix == 0    ? read_others(step, first)
-                           : prefix <= 16 ? read_scalars<1>(ops, step, first)
-                           : prefix <= 32 ? read_scalars<2>(ops, step, first)
-                                          : read_scalars<3>(ops, step, first);
       if (!matched) return false;
     }
-    return std::all_of(rests_, rests_ + kRows, [](View rest) { return rest.empty(); });
+    return std::all_of(rests_, rests_ + kLanes, [](View rest) { return rest.empty(); });
   });
-  if (!alike) writer_.fill_fallbacks(first, kRows);
+  if (!alike) writer_.fill_fallbacks(first, kLanes);
   return alike;
 }
 

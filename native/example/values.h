@@ -9,8 +9,8 @@ namespace headrace {
 
 class ValueWriter {
  public:
-  ValueWriter(const std::vector<Field>& fields, size_t rows, uint8_t* const* columns)
-      : fields_(fields), rows_(rows), columns_(columns), lists_(fields.size()) {
+  ValueWriter(const std::vector<Field>& fields, size_t rows, uint8_t* const* columns, bool watch)
+      : fields_(fields), rows_(rows), columns_(columns), watch_(watch), lists_(fields.size()) {
     for (size_t index = 0; index < fields.size(); ++index) {
       if (fields[index].column >= 0) continue;
       List& list = lists_[index];
@@ -49,6 +49,14 @@ class ValueWriter {
     return fields_[index].column < 0 ? decode_list(index, value, present) : decode_dense(index, value);
   }
 
+  void note_unknown(View key) {
+    std::vector<std::string>& keys = unknown_keys_;
+    if (!watch_ || keys.size() >= kMostUnknownKeys) return;
+    if (std::find(keys.begin(), keys.end(), key.text()) == keys.end()) keys.emplace_back(key.text());
+  }
+
+  std::vector<std::string> take_unknown_keys() { return std::move(unknown_keys_); }
+
   const Fault& fault() const { return fault_; }
 
   std::vector<List> take_lists() {
@@ -60,6 +68,8 @@ class ValueWriter {
   }
 
  private:
+  static constexpr size_t kMostUnknownKeys = 64;
+
   bool fail(FaultKind kind, int field, int64_t found = 0) {
     fault_ = {kind, row_, field, found};
     return false;
@@ -179,6 +189,8 @@ class ValueWriter {
   const std::vector<Field>& fields_;
   const size_t rows_;
   uint8_t* const* const columns_;
+  const bool watch_;
+  std::vector<std::string> unknown_keys_;
   std::vector<List> lists_;  // by field
   Array<int64_t> scratch_;
   size_t row_ = 0;

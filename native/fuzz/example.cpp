@@ -58,7 +58,7 @@ std::vector<Field> make_dense_fields(Choices& choose) {
       field.type = static_cast<Number>(field.kind == Kind::kFloat ? 1 + choose.upto(3) : choose.upto(12));
     field.takes_integers = field.kind == Kind::kFloat && choose.one_in(2);
     field.column = static_cast<int>(fields.size() - 1);
-    field.count = 1 + choose.one_in(8);
+    field.count = choose.one_in(6) ? choose.among({2, 20}) : 1;
     field.offset = 8 * choose.one_in(4);
     field.stride = field.offset + field.count * size_of(field.type);
     if (!choose.one_in(8)) field.fallback = string(field.count * size_of(field.type), '\1');
@@ -75,7 +75,7 @@ void check_dense(const std::vector<Field>& fields, const std::vector<View>& reco
   }
   const DenseColumns quick(fields, records.size()), general(doubled, records.size());
   const auto faults = [&](const std::vector<Field>& wanted, const std::vector<uint8_t*>& columns) {
-    return rows_of(ExampleDecoder(wanted, true).decode(records.data(), records.size(), columns.data(), true).faults);
+    return rows_of(ExampleDecoder(wanted, true).decode({records.data(), records.size()}, columns.data(), true).faults);
   };
   const std::vector<size_t> bad = faults(fields, quick.pointers);
   CHECK(bad == faults(doubled, general.pointers));
@@ -103,7 +103,7 @@ const ExampleDecoder& list_decoder() {
 }
 
 Decoded decode_lists(const std::vector<View>& records) {
-  return list_decoder().decode(records.data(), records.size(), nullptr, true);
+  return list_decoder().decode({records.data(), records.size()}, nullptr, true);
 }
 
 void check_survey(const Decoded& decoded, const std::vector<View>& records) {
@@ -140,7 +140,12 @@ void check_round_trip(const Decoded& decoded, size_t rows) {
 void run(Choices& choose) {
   const std::vector<Field> fields = make_dense_fields(choose);
   Held records;
-  for (size_t left = choose.among({1, 2, 4, 34}); left; --left) records.add(make_record(choose));
+  string record;
+  const bool alike = choose.one_in(2);  // so that the passes that take records side by side are reached
+  for (size_t left = choose.among({1, 2, 4, 34}); left; --left) {
+    if (!alike || record.empty() || choose.one_in(8)) record = make_record(choose);
+    records.add(record);
+  }
   check_dense(fields, records.views);
   survey_examples(records.views.data(), records.views.size(), true);
 

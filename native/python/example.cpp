@@ -40,8 +40,7 @@ nb::tuple decode(const ExampleDecoder& decoder, nb::list chunks, nb::handle refs
   {
     const WithoutGil released;
     const std::vector<uint8_t*> columns = locate_columns(decoder.fields(), dense, starts, count);
-    const Array<View> records = resolve(borrowed, refs.data<int64_t>(), count);
-    decoded = decoder.decode(records.data(), count, columns.data(), all_faults);
+    decoded = decoder.decode({borrowed, refs.data<int64_t>(), count}, columns.data(), all_faults);
   }
   nb::list lists, faults, unknown;
   for (List& list : decoded.lists) {

@@ -22,6 +22,7 @@ auto bound_read_ranges(const std::vector<RangeRequest>& ranges, int64_t horizon,
     options.slack = slack;
     options.max_gap = max_gap;
     if (range.file.remote()) options.step = size_t{1} << 40;  // each read may be a request over a network
+    options.alignment = range.file.remote() ? 1 : 64;
     return read_range(source, options, range.start, range.stop, range.first, horizon, records, damage);
   });
   return std::tuple(std::move(records), to_list(damage), done, result.verdict, result.end, seconds);

@@ -60,6 +60,9 @@ void crc_paths_agree_with_the_definition() {
       const View data = view_of(exact);
       const uint8_t* const middle = data.begin + draw() % (size + 1);
       CHECK(PortableCrc::extend(~0u, data.begin, size) == bitwise);
+#ifdef HR_CRC_TARGET
+      CHECK(!cpu().crc32c || HardwareCrc::extend(~0u, data.begin, size) == bitwise);
+#endif
       CHECK(crc32c(data) == ~bitwise);
       CHECK(crc32c({middle, data.end}, crc32c({data.begin, middle})) == ~bitwise);
     }
@@ -175,7 +178,7 @@ void encoded_examples_are_framed_and_decoded() {
     views.push_back({file.begin + found[row] + kHeaderSize, file.begin + frames.offsets[row + 1] - kFooterSize});
   }
   uint8_t* const columns[] = {reinterpret_cast<uint8_t*>(decoded.data())};
-  CHECK(ExampleDecoder({field}, false).decode(views.data(), views.size(), columns, false).faults.empty());
+  CHECK(ExampleDecoder({field}, false).decode({views.data(), views.size()}, columns, false).faults.empty());
   CHECK(decoded == values);
 }
 

@@ -66,7 +66,7 @@ void decode_shuffled(const std::vector<Records>& chunks, const ExampleDecoder& d
       shuffle(refs.data(), kRows, index);
       shuffle(ids.data(), kRows, index);
       uint8_t* const columns[] = {reinterpret_cast<uint8_t*>(decoded.data())};
-      const Decoded result = decoder.decode(resolve(borrowed, refs.data(), kRows).data(), kRows, columns, false);
+      const Decoded result = decoder.decode({borrowed, refs.data(), kRows}, columns, false);
       CHECK(result.faults.empty() && decoded == ids);
       CHECK(view_of(result.lists[0].values).text() == view_of(ids).text());
     }

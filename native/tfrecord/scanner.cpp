@@ -124,6 +124,7 @@ int64_t Scanner::resume_after_bad_payload() {
 
 void Scanner::scan(int64_t stop) {
   plan_for(stop);
+  if (!fill_to(position_)) return;
   const size_t limit = static_cast<size_t>(std::max<int64_t>(stop - base_, 0));
   while (true) {
     size_t at = static_cast<size_t>(position_ - base_);

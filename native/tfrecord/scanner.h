@@ -27,12 +27,13 @@ struct ScanOptions {
   size_t step = size_t{128} << 10;     // bytes read at a time: small enough to checksum while they are in cache
   size_t slack = 4096;                 // bytes read past the stop, in the hope of finishing the last record
   int64_t max_gap = int64_t{1} << 31;  // bytes searched, and so held, for the next record after damage
+  int64_t alignment = 1;               // reading starts at a multiple of this: the system copies whole lines faster
 };
 
 class Scanner {
  public:
   Scanner(ByteSource& source, int64_t start, ScanOptions options)
-      : source_(source), options_(options), base_(start), position_(start) {}
+      : source_(source), options_(options), base_(start - start % options.alignment), position_(start) {}
 
   // Reads on to the first valid header at or past `stop`, or to the end of the data. Without `skip_damage` it
   // stays at the first damage. The records found stay here until `hand_over`.

@@ -18,7 +18,8 @@ sys.exit(status)
 
 
 def test_decoding_and_checksums_on_the_portable_path():
-    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("checksums", "wire_forms", "shared_layouts")]
+    names = ("checksums", "wire_forms", "shared_layouts", "varied_layouts")
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in names]
     environment = os.environ | {"HEADRACE_PORTABLE": "1"}
     done = subprocess.run([sys.executable, "-c", SCRIPT, *files], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

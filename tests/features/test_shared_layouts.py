@@ -83,8 +83,8 @@ def test_a_key_that_every_record_repeats_does_not_stand_in_for_a_missing_one(tmp
     twice = field(1, entry("x", feature(1)) + entry("x", feature(2)))
     path = write_records(tmp_path / "data", [twice] * ROWS)
     assert list(hr.dataset(path, {"x": hr.Fixed("int64")}).rows()) == [{"x": 2}] * ROWS
-    with pytest.warns(match="'y' is missing"):
-        assert not list(hr.dataset(path, dict.fromkeys("xy", hr.Fixed("int64")), on_corrupt="skip").rows())
+    with pytest.raises(hr.SchemaError, match="'y' is missing"):
+        list(hr.dataset(path, dict.fromkeys("xy", hr.Fixed("int64")), on_corrupt="skip").rows())
 
 
 def test_one_record_with_feature_lists():
