@@ -71,9 +71,9 @@ def main() -> None:
     if sys.argv[1] == "--as-tfx":
         print(on_all_cores(tfx_decoder, files))
         return
-    from yardstick import measure
+    from yardstick import headrace_pipeline, turn
 
-    ours = measure("headrace", WORKLOAD, files)["rate"]
+    ours = [turn(headrace_pipeline(WORKLOAD, files), WORKLOAD) for _ in range(2)][-1]  # the first warms up
     report.note("Headrace, records a second", ours)
     tfx = float(subprocess.run([sys.argv[1], __file__, "--as-tfx"], stdout=subprocess.PIPE, check=True).stdout)
     for name, theirs in (("tfrecord", on_all_cores(tfrecord_package, files)), ("tfx-bsl", tfx)):

@@ -1,9 +1,11 @@
 """Headrace beside the fastest tf.data layout, on the same files, in one run.
 
-    python yardstick.py [WORKLOAD ...] [--data DIR] [--peer-python PYTHON]
+    python yardstick.py [WORKLOAD ...] [--data DIR] [--peer-python PYTHON] [--release-python PYTHON]
 
-Each side runs in its own process: one untimed pass that digests every column (the two must agree), then the median
-of three passes, each timed from building the pipeline to its last batch. Imports are not timed.
+Each side runs in its own process: one untimed pass that digests every column (the two must agree). Then they take
+turns, since the machine's speed drifts. A turn is a second or more of whole passes, each timed from building the
+pipeline to its last batch, and the figure is the median of five turns' ratios. Imports are not timed.
+With a Python that has an earlier Headrace, that takes turns too, and our multiple of it is given.
 The peer's Python needs tensorflow-cpu, opencv-python-headless and scikit-image. Exit status 1: a floor was missed.
 """
 
@@ -16,6 +18,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -23,15 +26,17 @@ from workloads import FRAMES, IMAGE_SIZE, VIDEO, WORKLOADS, Workload, shards
 
 # workload -> (floor, goal), as multiples of tf.data's records per second
 TARGETS = {
-    "clicks": (10, 20),
-    "clicks-gzip": (4, 7),
-    "clicks-messy": (5, 10),
-    "histories-gzip": (4, 8),
-    "vectors": (6, 12),
-    "wide": (8, 20),
-    "edges": (20, 50),
-    "video": (2, 4),
+    "clicks": (20, 30),
+    "clicks-gzip": (8, 12),
+    "clicks-messy": (14, 20),
+    "histories-gzip": (6, 9),
+    "vectors": (9, 14),
+    "wide": (18, 30),
+    "edges": (35, 60),
+    "video": (3.5, 6),
 }
+
+TURNS, TURN_SECONDS = 5, 1.0
 
 Pipeline = Callable[[], Iterable[dict]]
 
@@ -83,9 +88,24 @@ def headrace_pipeline(workload: Workload, files: list[str]) -> Pipeline:
     return lambda: hr.Loader(hr.dataset(files, features), workload.batch_size, shuffle=shuffle)
 
 
-def measure(side: str, workload: Workload, files: list[str]) -> dict:
+def turn(pipeline: Pipeline, workload: Workload) -> float:
+    passes, seconds = 0, 0.0
+    while seconds < TURN_SECONDS:
+        passes, seconds = passes + 1, seconds + workload.records / rate(pipeline, workload)
+    return passes * workload.records / seconds
+
+
+def serve(side: str, workload: Workload, files: list[str]) -> None:
+    """Prints the digest, and then one turn's rate for each line of standard input."""
     pipeline = {"tfdata": tfdata_pipeline, "headrace": headrace_pipeline}[side](workload, files)
-    return {"digest": digest(pipeline, workload), "rate": statistics.median(rate(pipeline, workload) for _ in range(3))}
+    print(json.dumps(digest(pipeline, workload)), flush=True)
+    for _ in sys.stdin:
+        print(turn(pipeline, workload), flush=True)
+
+
+def ask(side: subprocess.Popen) -> float:
+    print(file=side.stdin, flush=True)
+    return float(side.stdout.readline())
 
 
 def agree(ours: dict[str, float], peers: dict[str, float]) -> bool:
@@ -98,27 +118,36 @@ def main() -> int:
     parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "headrace-workloads")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--only", choices=["tfdata", "headrace"], help="print one side's digest and rate as JSON")
+    parser.add_argument("--release-python")
+    parser.add_argument("--serve", choices=["tfdata", "headrace"], help=argparse.SUPPRESS)
     args = parser.parse_args()
 
-    if args.only:
-        for name in args.workloads:
-            print(json.dumps(measure(args.only, WORKLOADS[name], shards(name, args.data, args.seed))))
+    if args.serve:
+        serve(args.serve, WORKLOADS[args.workloads[0]], shards(args.workloads[0], args.data, args.seed))
         return 0
 
-    def run(python: str, side: str, name: str) -> dict:
-        command = [python, __file__, name, "--only", side, "--data", str(args.data), "--seed", str(args.seed)]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    def start(python: str, side: str, name: str) -> subprocess.Popen:
+        command = [python, __file__, name, "--serve", side, "--data", str(args.data), "--seed", str(args.seed)]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
+    pythons = {"tf.data": args.peer_python, "ours": sys.executable, "the release": args.release_python}
     ratios = {}
     for name in args.workloads:
-        peer, ours = run(args.peer_python, "tfdata", name), run(sys.executable, "headrace", name)
-        if not agree(ours["digest"], peer["digest"]):
-            raise SystemExit(f"{name}: the two sides read different values")
-        ratios[name] = ours["rate"] / peer["rate"]
-        print(
-            f"{name}: {ours['rate']:,.0f}/s, tf.data {peer['rate']:,.0f}/s (floor, goal: {TARGETS[name]})", flush=True
-        )
+        with ExitStack() as stack:
+            sides, digests = {}, []
+            for side, python in pythons.items():
+                if python:
+                    role = "tfdata" if side == "tf.data" else "headrace"
+                    sides[side] = stack.enter_context(start(python, role, name))
+                    digests.append(json.loads(sides[side].stdout.readline()))
+            if not all(agree(each, digests[0]) for each in digests[1:]):
+                raise SystemExit(f"{name}: the sides read different values")
+            ours = sides.pop("ours")
+            rates = [(ask(ours), {side: ask(process) for side, process in sides.items()}) for _ in range(TURNS)]
+        turns = {side: sorted(own / others[side] for own, others in rates) for side in sides}
+        ratios[name] = statistics.median(turns["tf.data"])
+        found = [f"{statistics.median(x):.2f}x {side} ({x[0]:.2f} to {x[-1]:.2f})" for side, x in turns.items()]
+        print(f"{name}: {', '.join(found)}; floor, goal: {TARGETS[name]}", flush=True)
     print(", ".join(f"{name} {ratio:.1f}x" for name, ratio in ratios.items()))
     return int(any(ratio < TARGETS[name][0] for name, ratio in ratios.items()))
 
