@@ -12,6 +12,7 @@ from headrace._features.hashed import Hashed
 from headrace._features.origin import Origin
 from headrace._features.specs import Buffer, Concat, Fixed, Padded, Raw, Steps, VarLen
 from headrace._features.tensor import Tensor
+from headrace._formats.csv_options import CSV
 from headrace._loader.loader import Loader
 from headrace._mix import mix
 from headrace._order.options import Shuffle
@@ -49,6 +50,7 @@ else:
 __version__ = "0.1.0"
 
 __all__ = [
+    "CSV",
     "Budget",
     "Buffer",
     "Bytes",

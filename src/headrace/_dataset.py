@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+from headrace._catalogs.listing import Shards, shards_of_split, shards_to_read
 from headrace._columns import rows_in
 from headrace._data import Data
 from headrace._errors import UsageError, check_choice
 from headrace._features.infer import Features, check_features
 from headrace._features.specs import Raw
+from headrace._formats.arrow.memory import as_memory_table
+from headrace._formats.csv_options import CSV
 from headrace._formats.detect import FORMATS
 from headrace._loading.scan import scan
 from headrace._sources.counts import RecordCounts
@@ -68,7 +72,8 @@ def dataset(
     paths: Any,
     features: Any = None,
     *,
-    format: str | None = None,
+    format: str | CSV | None = None,
+    split: str | None = None,
     compression: str | None = None,
     pattern: str | re.Pattern[str] | None = None,
     allow_empty: bool = False,
@@ -82,11 +87,15 @@ def dataset(
     Args:
         paths: A file, a folder (searched at any depth), a glob, `name@N` or a URL, or a list of them. A list keeps
             its order; what each entry expands to is sorted. Markers and side files in folders are passed over.
+            An Arrow table or a data frame is read in place.
         features: None to infer all, a list of names to infer those, or a dict of name to spec. `hr.Raw()` gives each
             record's bytes, and `hr.Hashed(...)` the features of block files as hashed keys.
-        format: "tfrecord", "parquet" or "block". None tells each file's format from its content.
-        compression: Of the whole file: "none", "gzip", "zlib" or, for block files, "lzop". None tells it from each
-            file's content. Parquet files are compressed inside, and need no setting.
+        format: "tfrecord", "parquet", "block", "jsonl", "csv", "arrow", "tar" or an `hr.CSV`. None tells each file's
+            format from its content, or for CSV from its name.
+        split: Of a TFDS folder, such as "train" or "train[:90%]", whose features.json then gives the specs; or of a
+            Hugging Face `DatasetDict` that was saved to disk.
+        compression: Of the whole file: "none", "gzip", "zlib", "zstd", "bzip2", "xz", "lz4", "snappy" or "lzop". None
+            tells it from each file's content. Parquet files are compressed inside, and need no setting.
         pattern: Keeps only the paths, relative to the folder, in which this regular expression is found.
         allow_empty: Accept paths that hold no data files.
         filesystem: A pyarrow or fsspec file system that the paths are in. None tells it from each path's scheme.
@@ -96,19 +105,25 @@ def dataset(
     """
     if isinstance(compression, str):
         compression = compression.lower() or "none"  # as TensorFlow spells them
-    check_choice("format", format, (None, *FORMATS))
+    kind = "csv" if isinstance(format, CSV) else format
+    check_choice("format", kind, (None, *FORMATS))
     check_choice("compression", compression, (None, *COMPRESSIONS))
     check_choice("on_corrupt", on_corrupt, ("raise", "skip"))
     wanted = check_features(features)
+    skip, table = on_corrupt == "skip", as_memory_table(paths)
+    if (table or split) and pattern is not None:
+        raise UsageError("pattern= chooses among a folder's files, so it cannot be used with split= or a table.")
+    if table is not None and split is None:
+        return Dataset(FileSource([table], wanted, None, None, skip))
     given = path_list(paths)
-    files = list_files(
-        given,
-        pattern=pattern,
-        allow_empty=allow_empty,
-        filesystem=filesystem,
-        retry=retry,
-        format=format,
-        compression=compression,
-        cache=cache,
-    )
-    return Dataset(FileSource(files, wanted, format, compression, on_corrupt == "skip", list(map(str, given))))
+    options: dict[str, Any] = {"filesystem": filesystem, "retry": retry, "cache": cache}
+    list_exactly = partial(list_files, **options)
+    if split is None:
+        found = list_files(
+            given, pattern=pattern, allow_empty=allow_empty, format=kind, compression=compression, **options
+        )
+        shards = Shards(found, wanted) if pattern else shards_to_read(given, found, list_exactly, wanted)
+    else:
+        shards = shards_of_split(given, split, list_exactly, wanted, allow_empty=allow_empty)
+    named = list(map(str, given))
+    return Dataset(FileSource(shards.files, shards.wanted, format, compression, skip, named, parts=shards.parts))

@@ -36,7 +36,7 @@ def _show_version(asked: bool) -> None:
 def _headrace(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
 ) -> None:
-    """Look into, check, time and convert TFRecord, Parquet and block files."""
+    """Look into, check, time and convert the files of a dataset."""
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

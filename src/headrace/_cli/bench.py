@@ -6,9 +6,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from headrace._cli.options import AsJson, Names, Paths, Pattern, SkipCorrupt, on_corrupt
+from headrace._cli.options import AsJson, Csv, Names, Paths, Pattern, SkipCorrupt, Split, open_dataset
 from headrace._cli.output import counted, progress, say, show_json, show_table
-from headrace._dataset import dataset
 from headrace._errors import UsageError
 from headrace._features.specs import Raw
 from headrace._loader.loader import Loader
@@ -30,6 +29,8 @@ def bench(
     names: Names = None,
     raw: Annotated[bool, Option("--raw", help="Read each record's bytes, unparsed.")] = False,
     pattern: Pattern = None,
+    split: Split = None,
+    csv: Csv = None,
     skip_corrupt: SkipCorrupt = False,
     as_json: AsJson = False,
 ) -> None:
@@ -37,7 +38,9 @@ def bench(
     if raw and names:
         raise UsageError("--raw does not parse the records, so it cannot be used with --feature.")
     began, threads = perf_counter(), threads or usable_cpus()
-    data = dataset(paths, Raw() if raw else names or None, pattern=pattern, on_corrupt=on_corrupt(skip_corrupt))
+    data = open_dataset(
+        paths, Raw() if raw else names or None, pattern=pattern, split=split, csv=csv, skip=skip_corrupt
+    )
     if not data._source.survey().records:
         raise UsageError("The files hold no records, so there is nothing to time.")
     order = replace(Shuffle() if shuffle else IN_ORDER, interleave=interleave)

@@ -1,5 +1,6 @@
 """`headrace convert`."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -7,16 +8,19 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from headrace._cli.count import count_files
-from headrace._cli.options import AsJson, Names, Paths, Pattern, SkipCorrupt, on_corrupt
+from headrace._cli.options import AsJson, Csv, Names, Paths, Pattern, SkipCorrupt, Split, open_dataset
 from headrace._cli.output import counted, progress, say, show_json
 from headrace._cli.walk import filled_shards
-from headrace._dataset import Dataset, dataset
+from headrace._dataset import Dataset
 from headrace._errors import SchemaError, UsageError
 from headrace._features.specs import Raw
+from headrace._formats.detect import FORMATS
 from headrace._loading.scan import scan
 from headrace._writing.example import RoundingWarning
 from headrace._writing.names import choose_target
 from headrace._writing.writer import Writer
+
+_ONLY_READ = re.compile(r"(\.(jsonl?|[ct]sv|arrow|feather|tar))(\.\w+)?$")
 
 
 def convert(
@@ -34,19 +38,28 @@ def convert(
     allow_rounding: Annotated[bool, Option("--allow-rounding", help="Let float64 be stored as float32.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files of the same names.")] = False,
     pattern: Pattern = None,
+    split: Split = None,
+    csv: Csv = None,
     skip_corrupt: SkipCorrupt = False,
     as_json: AsJson = False,
 ) -> None:
     """Write the same records, in order, in another format, compression or number of shards."""
-    data = dataset(paths, pattern=pattern, on_corrupt=on_corrupt(skip_corrupt))
+    data = open_dataset(paths, pattern=pattern, split=split, csv=csv, skip=skip_corrupt)
     stored_as = _format_of(data)
-    target = choose_target(destination, format, compression, shards or 1, None, usual_format=stored_as)
+    tabular = FORMATS[stored_as].TABULAR
+    if format is None and (unwritten := _ONLY_READ.search(destination)):
+        raise UsageError(
+            f"{unwritten[1]} files can be read but not written. Convert to Parquet, TFRecord or block files."
+        )
+    target = choose_target(destination, format, compression, shards or 1, None, "parquet" if tabular else stored_as)
     if target.is_folder and shards is None:
         target = choose_target(destination, target.format, compression, len(data.files), None)
     if (taken := target.check_no_strays(None)) and not overwrite:
         raise UsageError(f"{target.shown(taken[0])} exists. Pass --overwrite to replace it.")
-    if raw and (names or "parquet" in (stored_as, target.format)):
-        raise UsageError("--raw copies whole records between TFRecord and block files: no --feature, and no Parquet.")
+    if raw and (names or tabular or target.format == "parquet"):
+        raise UsageError(
+            "--raw copies whole records between TFRecord and block files: no --feature, and no other format."
+        )
     if names and stored_as == target.format == "block":
         raise UsageError("--feature cannot be used from block files to block files: features might change their kinds.")
     total = sum(count_files(data)) if len(target.names) > 1 else None
@@ -86,6 +99,6 @@ def _records(data: Dataset) -> Iterator[Any]:
 def _tables(data: Dataset, stored_as: str, format: str, names: list[str] | None) -> Iterator[Any]:
     from headrace._cli import tables  # which imports pyarrow
 
-    if stored_as == "parquet":
-        return tables.of_parquet(data._source, names, flat=format != "parquet")
+    if FORMATS[stored_as].TABULAR:
+        return tables.of_columns(data._source, names, flat=format != "parquet")
     return tables.of_records(data._source, names)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from headrace._cli.options import AsJson, Paths, Pattern, SkipCorrupt, on_corrupt
+from headrace._cli.options import AsJson, Csv, Paths, Pattern, SkipCorrupt, Split, open_dataset
 from headrace._cli.output import progress, say, show_json, warn_of
 from headrace._cli.walk import combine_walks, total_bytes, walk_file
-from headrace._dataset import Dataset, dataset
+from headrace._dataset import Dataset
 from headrace._sources.files import FileSource
 from headrace._workers.cpus import parallel_map
 
@@ -16,11 +16,13 @@ def count(
     paths: Paths,
     each: Annotated[bool, Option("--each", help="Print each file's count too.")] = False,
     pattern: Pattern = None,
+    split: Split = None,
+    csv: Csv = None,
     skip_corrupt: SkipCorrupt = False,
     as_json: AsJson = False,
 ) -> None:
     """Count the records, and keep the counts for loaders that need them."""
-    data = dataset(paths, pattern=pattern, on_corrupt=on_corrupt(skip_corrupt))
+    data = open_dataset(paths, pattern=pattern, split=split, csv=csv, skip=skip_corrupt)
     counts = _count_past_damage(data._source) if skip_corrupt else count_files(data)
     files, total = list(zip(data.files, counts, strict=True)), sum(counts)
     if as_json:

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from headrace._cli.options import Names, Paths, Pattern, SkipCorrupt, on_corrupt
+from headrace._cli.options import Csv, Names, Paths, Pattern, SkipCorrupt, Split, open_dataset
 from headrace._cli.output import counted, say, show_json, show_table
 from headrace._cli.sheet import write_sheet
-from headrace._dataset import Dataset, dataset
+from headrace._dataset import Dataset
 from headrace._errors import UsageError
 
 _PRINTED, _DRAWN = 3, 16
@@ -27,6 +27,8 @@ def head(
         str | None, Option(metavar="ARGUMENTS", help='Draw as this hr.Image would: "size=224, crop=random_resized".')
     ] = None,
     pattern: Pattern = None,
+    split: Split = None,
+    csv: Csv = None,
     skip_corrupt: SkipCorrupt = False,
     as_json: Annotated[bool, Option("--json", help="Print one line of JSON a record, with nothing cut short.")] = False,
 ) -> None:
@@ -35,7 +37,7 @@ def head(
         raise UsageError("--view needs --images.")
     if raw and (names or images is not None):
         raise UsageError("--raw does not parse the records, so it cannot be used with --feature or --images.")
-    data = dataset(paths, names or None, pattern=pattern, on_corrupt=on_corrupt(skip_corrupt))
+    data = open_dataset(paths, names or None, pattern=pattern, split=split, csv=csv, skip=skip_corrupt)
     if images is None:
         _print(data, _PRINTED if number is None else number, raw=raw, as_json=as_json)
         return

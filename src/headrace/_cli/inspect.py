@@ -7,10 +7,10 @@ import numpy as np
 from rich.filesize import decimal
 from typer import Option
 
-from headrace._cli.options import AsJson, Paths, Pattern, SkipCorrupt, on_corrupt
+from headrace._cli.images import image_specs
+from headrace._cli.options import AsJson, Csv, Paths, Pattern, SkipCorrupt, Split, open_dataset
 from headrace._cli.output import as_options, counted, progress, say, show_json, show_table, warn_of
 from headrace._cli.walk import filled_shards, specs_from, total_bytes, walk_files
-from headrace._dataset import dataset
 from headrace._errors import SchemaError
 from headrace._features.base import Spec
 from headrace._features.specs import Fixed, Steps, VarLen
@@ -24,11 +24,13 @@ def inspect(
     paths: Paths,
     everything: Annotated[bool, Option("--all", help="Read every record, however large the data.")] = False,
     pattern: Pattern = None,
+    split: Split = None,
+    csv: Csv = None,
     skip_corrupt: SkipCorrupt = False,
     as_json: AsJson = False,
 ) -> None:
     """Describe the files and their features, and print a features dict to paste."""
-    source = dataset(paths, pattern=pattern, on_corrupt=on_corrupt(skip_corrupt))._source
+    source = open_dataset(paths, pattern=pattern, split=split, csv=csv, skip=skip_corrupt)._source
     files, size = source.fileset.files, total_bytes(source)
     shards = filled_shards(source)
     sampling = not everything and size > _SAMPLE_BYTES
@@ -57,6 +59,7 @@ def inspect(
         ],
         "specs": {name: repr(spec) for name, spec in specs.items()},
         "needing_defaults": [],  # scripts may read it, from when a spec could lack one
+        "images": image_specs(source, shards, specs),
         "problem": problem,
     }
     (show_json if as_json else _show)(report)
@@ -107,7 +110,8 @@ def _show(report: dict[str, Any]) -> None:
         say()
         say("features = {")
         for name, spec in report["specs"].items():
-            say(f"    {name!r}: {spec},")
+            note = f"  # images, which {report['images'][name]} decodes" if name in report["images"] else ""
+            say(f"    {name!r}: {spec},{note}")
         say("}")
 
 

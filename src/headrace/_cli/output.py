@@ -3,6 +3,8 @@
 import base64
 import json
 import math
+import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -20,6 +22,8 @@ _AS_OPTIONS = {
     ", or pass allow_empty=True": "",
     "; if you passed compression= or format=, check them": "",
     "pass features=hr.Raw()": "pass --raw",
+    'pass format="csv"': 'pass --csv ""',
+    "split=": "--split ",
     "with pattern=": "with --pattern",
     "with .records(), or with features=hr.Raw()": "with --raw",
     "hr.Raw() and .records() do not apply. Use .rows(), or name columns in features=": "--raw does not apply",
@@ -38,7 +42,7 @@ def printable(text: str) -> str:
 def as_options(message: str) -> str:
     for argument, option in _AS_OPTIONS.items():
         message = message.replace(argument, option)
-    return message
+    return re.sub(r"format=hr\.CSV\(((?:[^()]|\([^()]*\))*)\)", lambda call: f"--csv {shlex.quote(call[1])}", message)
 
 
 def say(text: str = "", style: str = "") -> None:

@@ -1,6 +1,5 @@
 """The contact sheet of `headrace head --images`."""
 
-import ast
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._cli.options import call_with
 from headrace._columns import Bytes
 from headrace._dataset import Dataset
 from headrace._errors import SchemaError, UsageError
@@ -46,9 +46,7 @@ def _viewing_spec(view: str | None) -> Image:
     if not view:
         return Image(_THUMBNAIL, fit="contain", pad=_PAPER[0])
     try:
-        call: Any = ast.parse(f"Image({view})", mode="eval").body
-        arguments = {each.arg: _literal(each.value) for each in call.keywords}
-        spec = Image(*map(_literal, call.args), **(arguments if call.args else {"size": _THUMBNAIL} | arguments))
+        spec: Image = call_with(lambda size=_THUMBNAIL, **arguments: Image(size, **arguments), view)
     except UsageError:
         raise
     except (SyntaxError, ValueError, TypeError, AttributeError) as error:
@@ -58,13 +56,6 @@ def _viewing_spec(view: str | None) -> Image:
     shown: dict[str, Any] = dict.fromkeys(["mean", "std", "count", "keys", "valid_size"])
     pad = spec.pad if spec.dtype == "uint8" else 0
     return replace(spec, size=spec.size or _THUMBNAIL, dtype="uint8", pad=pad, channels_first=False, **shown)
-
-
-def _literal(node: ast.expr) -> Any:
-    """A bare word stands for that text, which spares quotes in a shell."""
-    if isinstance(node, ast.List | ast.Tuple):
-        return [_literal(each) for each in node.elts]
-    return node.id if isinstance(node, ast.Name) else ast.literal_eval(node)
 
 
 def _images_in(data: Dataset, records: int) -> Iterator[tuple[int, str, bytes]]:

@@ -17,6 +17,7 @@ from headrace._features.base import DrawKeys, Request, Spec, Stored
 from headrace._features.feature_ids import id_of
 from headrace._features.specs import Steps, VarLen
 from headrace._features.survey import Survey
+from headrace._formats.parsed import ParsedFormat
 from headrace._loading.scan import scan
 from headrace._sources.files import FileSource
 from headrace._types import Columns
@@ -83,19 +84,23 @@ def _to_arrow(name: str, spec: Spec, columns: Columns) -> Any:
     return to_array(columns[name])
 
 
-def of_parquet(source: FileSource, names: list[str] | None, *, flat: bool) -> Iterator[Any]:
+def of_columns(source: FileSource, names: list[str] | None, *, flat: bool) -> Iterator[Any]:
     """With `flat`, each field of a struct is a column of its own. Every file's schema counts, not a sample's."""
-    shards = filled_shards(source)
+    shards, survey = filled_shards(source), Survey()
+    if any(isinstance(source.format_of(shard), ParsedFormat) for shard in shards):  # whose records are their schema
+        with progress("surveying", total_bytes(source)) as advance:
+            survey = walk_files(source, shards, advance).survey
     if flat:
-        names = list(specs_from(source, shards, Survey(), names))
-    specs = specs_from(source, shards, Survey(), names, as_stored=True)
+        names = list(specs_from(source, shards, survey, names))
+    specs = specs_from(source, shards, survey, names, as_stored=True)
     if schema := carried_schema(specs):
         schema = schema.with_metadata(_agreed_metadata(specs))
         # So that files without rows keep their columns. `Schema.empty_table` fails on some extension types.
         yield pa.table([pa.nulls(0, type) for type in schema.types], schema=schema)
         yield from map(to_table, scan(source.with_features(specs), bulk=True))
     else:
-        warn_of(walk_files(source, shards, lambda _: None).damage)
+        for _ in scan(source):  # there are no records, or this says what is wrong with them
+            pass
 
 
 def _agreed_metadata(specs: dict[str, Spec]) -> dict[bytes, bytes]:

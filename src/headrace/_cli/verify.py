@@ -7,10 +7,9 @@ from typing import NamedTuple
 import typer
 from rich.filesize import decimal
 
-from headrace._cli.options import AsJson, Paths, Pattern
+from headrace._cli.options import AsJson, Csv, Paths, Pattern, Split, open_dataset
 from headrace._cli.output import as_options, complain, counted, progress, say, show_json
 from headrace._cli.walk import total_bytes, walk_file
-from headrace._dataset import dataset
 from headrace._errors import DataError
 from headrace._formats.stray import STRAY
 from headrace._sources.files import FileSource
@@ -28,9 +27,11 @@ class _Checked(NamedTuple):
     other_kind: bool = False  # it may well be sound, but it is in no format that can be read
 
 
-def verify(paths: Paths, pattern: Pattern = None, as_json: AsJson = False) -> None:
+def verify(
+    paths: Paths, pattern: Pattern = None, split: Split = None, csv: Csv = None, as_json: AsJson = False
+) -> None:
     """Read every record, check its checksums and its structure, and list all damage and missing shards."""
-    source, missing, doubts = _open(paths, pattern)
+    source, missing, doubts = _open(paths, pattern, split, csv)
     size, shards = total_bytes(source), range(len(source.fileset.files))
     with progress("verifying", size) as advance:
         files = parallel_map(lambda shard: _check(source, shard, advance), shards, waits=source.remote)
@@ -62,10 +63,12 @@ def verify(paths: Paths, pattern: Pattern = None, as_json: AsJson = False) -> No
         raise typer.Exit(1)
 
 
-def _open(paths: list[str], pattern: str | None) -> tuple[FileSource, list[str], list[str]]:
+def _open(
+    paths: list[str], pattern: str | None, split: str | None, csv: str | None
+) -> tuple[FileSource, list[str], list[str]]:
     """The files, what their listing says is missing, and its other warnings, which are also shown."""
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        source = dataset(paths, pattern=pattern, on_corrupt="skip")._source
+        source = open_dataset(paths, pattern=pattern, split=split, csv=csv, skip=True)._source
     missing, doubts = list[str](), list[str]()
     for each in caught or ():
         (missing if each.category is IncompleteWarning else doubts).append(as_options(str(each.message)))
@@ -82,7 +85,7 @@ def _check(source: FileSource, shard: int, advance: Callable[[int], None]) -> _C
         return _Checked(path, 0, 0, [as_options(str(error))], _is_stray(source, shard))
     problems = [as_options(message.removesuffix(" Passed over.")) for message in damage]
     # A file of some other message is sound. A few such records among many that parse are not.
-    if survey.first_foreign is not None and 2 * survey.foreign <= survey.records:
+    if survey.first_foreign is not None and (2 * survey.foreign <= survey.records or source.format_of(shard).TABULAR):
         more = f", nor can {survey.foreign - 1:,} more" if survey.foreign > 1 else ""
         problems.append(f"{source.format_of(shard).place(*survey.first_foreign)}: the record cannot be parsed{more}.")
     return _Checked(path, survey.records, survey.foreign, problems, _is_stray(source, shard))

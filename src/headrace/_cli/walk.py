@@ -25,11 +25,7 @@ def walk_file(
     file, survey, weight = source.fileset.files[shard], Survey(), 0
     if not file.size:
         return Walked(survey, 0, [])
-    # A source samples several of its files before it reads any. One of its own keeps each fault with its file, and
-    # reads every column that this file has.
-    alone = FileSource([file], None, None, None, source.skips, source.fileset.given, as_stored=True)
-    source.format_of(shard)
-    alone.fileset.encodings[0] = source.fileset.encodings[shard]
+    alone = source.alone(shard)
     damage: dict[str, None] = {}  # Parquet repeats a message for each row that is lost
     for start, stop, _, _ in alone.extents([0])[0]:
         for chunk in alone.read_whatever_is_left([Span(0, start, stop)], None, 0):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from headrace import _native
 from headrace._native import ListKind
@@ -43,6 +44,7 @@ class Survey:
     first_foreign: tuple[int, int] | None = None  # its shard and position
     foreign_file: tuple[int, int] | None = None  # the same, for the first sample that held nothing else
     may_have_lists: bool = False  # the format has feature lists, whether or not these records do
+    shape: Any = None  # what records without a schema hold. Two are merged with |.
 
 
 def combine(surveys: Iterable[Survey]) -> Survey:
@@ -58,6 +60,7 @@ def combine(surveys: Iterable[Survey]) -> Survey:
             first_foreign=total.first_foreign or survey.first_foreign,
             foreign_file=total.foreign_file or survey.foreign_file,
             may_have_lists=total.may_have_lists or survey.may_have_lists,
+            shape=total.shape | survey.shape if total.shape and survey.shape else total.shape or survey.shape,
         )
     return total
 

@@ -1,22 +1,39 @@
 """Tells a file's format and compression from its content."""
 
+import re
+
+from headrace._formats.arrow import ArrowFormat
+from headrace._formats.arrow.memory import MemoryTable
 from headrace._formats.block import Block
+from headrace._formats.csv import CsvFormat
 from headrace._formats.format import Encoding, Format
+from headrace._formats.jsonl import JsonLines
 from headrace._formats.parquet import Parquet
 from headrace._formats.signatures import foreign_format, is_text, is_utf16
 from headrace._formats.stray import STRAY
+from headrace._formats.tar import Tar
 from headrace._formats.tfrecord import TFRecord
 from headrace._native.block import MARKER
+from headrace._native.framing import is_tar_header
 from headrace._storage.compression import open_stream, sniff_compression
 from headrace._storage.files import File
 
 FORMATS: dict[str, type[Format]] = {
     "tfrecord": TFRecord,
     "parquet": Parquet,
+    "tar": Tar,  # before those whose signs it could show inside a member
+    "arrow": ArrowFormat,
     "block": Block,
+    "jsonl": JsonLines,
+    "csv": CsvFormat,
 }
 
 _HEAD = 1024
+_TAR_NAME = re.compile(r"\.(tar(\.\w+)?|tgz)$")
+_TEXT_NAMES = {
+    "csv": re.compile(r"\.(csv|tsv|psv|tab)([._-][^/]*)?$", re.IGNORECASE),
+    "jsonl": re.compile(r"\.(jsonl?|ndjson)([._-][^/]*)?$", re.IGNORECASE),
+}
 
 
 def detect(file: File, format: str | None, compression: str | None) -> Encoding:
@@ -24,8 +41,10 @@ def detect(file: File, format: str | None, compression: str | None) -> Encoding:
 
     A file that nothing recognises may have a damaged start, and is left for TFRecord's reader to report.
     """
+    if isinstance(file, MemoryTable):
+        return Encoding("arrow", "none")
     head = file.read(0, _HEAD)
-    seen = _compression_of(head)
+    seen = _compression_of(head, file)
     if compression not in (None, seen) and (seen != "none" or _recognise(head)):
         found = "not compressed" if seen == "none" else f"compressed with {seen}"
         return Encoding(STRAY, seen, f"{found}, but compression={compression!r} was passed. Drop that argument")
@@ -35,6 +54,10 @@ def detect(file: File, format: str | None, compression: str | None) -> Encoding:
         buffer = bytearray(_HEAD)
         head = bytes(buffer[: open_stream(file, compression).read_into(0, memoryview(buffer))])
     name = _recognise(head)
+    if head == bytes(_HEAD) and (format == "tar" or _TAR_NAME.search(file.path)):  # an archive without members
+        name = "tar"
+    if name in (None, "jsonl") and not foreign_format(head):
+        name = _text_format(head, file.path, format) or name
     if what := _why_unreadable(head, name, format, compression):
         return Encoding(STRAY, compression, what)
     return Encoding(format or name or "tfrecord", compression, guessed=not (format or name))
@@ -44,11 +67,22 @@ def _recognise(head: bytes) -> str | None:
     return next((name for name, format in FORMATS.items() if format.recognises(head)), None)
 
 
-def _compression_of(head: bytes) -> str:
+def _text_format(head: bytes, path: str, format: str | None) -> str | None:
+    """Text does not always show its format, so the argument or the file's name decides."""
+    if not head or not (is_text(head.ljust(4)) or is_utf16(head)):
+        return None
+    return (
+        format
+        if format in _TEXT_NAMES
+        else next((name for name in _TEXT_NAMES if _TEXT_NAMES[name].search(path)), None)
+    )
+
+
+def _compression_of(head: bytes, file: File | None = None) -> str:
     """A TFRecord header or text can start like a compressed stream, and such a stream can show a block's marker."""
-    if TFRecord.recognises(head) or head.startswith(MARKER):
+    if TFRecord.recognises(head) or is_tar_header(head) or head.startswith(MARKER):
         return "none"
-    found = sniff_compression(head)
+    found = sniff_compression(head, file)
     return "none" if found == "zlib" and head[:2].isascii() and is_text(head) else found
 
 
@@ -56,10 +90,10 @@ def _why_unreadable(head: bytes, name: str | None, format: str | None, compressi
     if name is not None and format not in (None, name):
         return f"a {FORMATS[name].TITLE} file, but format={format!r} was passed. Drop that argument"
     if name is not None:
-        wrapped = compression != "none" and not FORMATS[name].STREAMS
-        return f"a {FORMATS[name].TITLE} file inside {compression}. Unpack it first" if wrapped else None
+        return FORMATS[name].objection(head, compression)
     if (inner := _compression_of(head)) not in ("none", "zlib"):  # zlib's signature is too short to rely on
         return f"compressed twice, with {inner} and {compression}. Unpack it once"
-    if what := foreign_format(head):
+    if (what := foreign_format(head)) or not (is_text(head) or is_utf16(head)):
         return what
-    return 'text, not a shard of records. If it is CSV, pass format="csv"' if is_text(head) or is_utf16(head) else None
+    as_json = None if is_utf16(head) else JsonLines.objection(head, compression)
+    return as_json or 'text, not a shard of records. If it is CSV, pass format="csv"'

@@ -16,7 +16,7 @@ from headrace._features.specs import Fixed, VarLen
 from headrace._features.survey import Survey
 from headrace._formats.format import Decoder, Format
 from headrace._formats.partitions import Partitions
-from headrace._records.refs import shards_of
+from headrace._records.refs import places_of
 from headrace._types import Column, Columns, Ints
 
 
@@ -32,7 +32,7 @@ def resolve_with_folders(format: Format, names: list[str], survey: Callable[[], 
         return format.resolve(names, survey)
     specs = format.resolve(stored, survey) if (stored := [name for name in names if name not in folders]) else {}
     assert isinstance(specs, dict)
-    specs |= {name: (Fixed if partitions.is_complete(name) else VarLen)(partitions.dtype(name)) for name in folders}
+    specs |= {name: (VarLen if name in partitions.incomplete else Fixed)(partitions.dtype(name)) for name in folders}
     return {name: specs[name] for name in names if name in specs} | specs
 
 
@@ -70,7 +70,7 @@ class _FolderDecoder:
         self, chunks: list[Any], refs: Ints, draw_keys: DrawKeys, *, all_faults: bool = False
     ) -> tuple[Columns, list[str]]:
         columns, missed = self._inner.decode(chunks, refs, draw_keys, all_faults=all_faults)
-        shards = shards_of(chunks, refs)
+        shards = places_of(chunks, refs)[0]
         for name, spec in self._specs.items():
             answers = zip(spec._requests(name), columns[name], strict=True)
             columns |= spec._build(name, [self._filled(*answer, shards) for answer in answers], draw_keys)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -12,6 +12,7 @@ from headrace._errors import CorruptDataError
 from headrace._features.base import DrawKeys
 from headrace._features.infer import Features, Wanted
 from headrace._features.survey import Survey
+from headrace._formats.csv_options import CSV
 from headrace._formats.partitions import Partitions
 from headrace._records.source import Chunk, Extent, RecordSet, Span
 from headrace._storage.files import File
@@ -37,6 +38,8 @@ class FileSet:
     features: Callable[[], Features] = dict  # resolves them. `extents`, `sample` and `survey` must not call it.
     sampled: Callable[[], list[int]] = list  # the files that features are inferred from, with their encodings filled
     surveyed: bool = False  # the survey that `resolve` is given has been made, and its nulls must be accepted
+    csv: CSV = field(default_factory=CSV)
+    named: Collection[str] = ()  # the stored names that the user gave, which are known before any feature is inferred
 
     @cached_property
     def partitions(self) -> Partitions:
@@ -56,7 +59,6 @@ class Format(ABC):
     """Reads the files of one format in one dataset."""
 
     TITLE: ClassVar[str]  # for messages
-    STREAMS: ClassVar[bool] = True  # it can be read inside a compression
     TABULAR: ClassVar[bool] = False  # it is decoded through Arrow: it has types of its own, and adds partition columns
 
     def __init__(self, fileset: FileSet) -> None:
@@ -66,6 +68,11 @@ class Format(ABC):
     @abstractmethod
     def recognises(head: bytes) -> bool:
         """Whether a file's first (decompressed) bytes are of this format."""
+
+    @staticmethod
+    def objection(head: bytes, compression: str) -> str | None:
+        """What a file of this format is, and what to do, if it still cannot be read."""
+        return None
 
     @abstractmethod
     def extents(self, shard: int) -> list[Extent]: ...

@@ -57,9 +57,11 @@ class Partitions:
         """A column holds integers only if it does in the paths of all files."""
         return {name for name, value in self._pairs if value is not None and not _INTEGER.fullmatch(value)}
 
-    def is_complete(self, name: str) -> bool:
-        """Whether every file has a value for the column."""
-        return all(self.of(shard).get(name) is not None for shard in range(len(self._files)))
+    @cached_property
+    def incomplete(self) -> frozenset[str]:
+        """The columns that some files have no value for."""
+        every = map(self.of, range(len(self._files) if self.names else 0))
+        return frozenset(name for values in every for name in self.names if values.get(name) is None)
 
     def dtype(self, name: str) -> str:
         return "bytes" if name in self._textual else "int64"

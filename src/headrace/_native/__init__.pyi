@@ -14,6 +14,7 @@ from headrace._native import (
     block as block,
     cache as cache,
     datarecord as datarecord,
+    framing as framing,
     hashing as hashing,
     images as images,
     packing as packing,

@@ -31,14 +31,6 @@ def places_of(chunks: Sequence[RecordSet], refs: Ints) -> tuple[Ints, Ints]:
     return shards, positions
 
 
-def shards_of(chunks: Sequence[RecordSet], refs: Ints) -> Ints:
-    shards, indices = np.empty_like(refs), refs >> 32
-    for index in np.unique(indices).tolist():
-        mine = indices == index
-        shards[mine] = chunks[index].shards[refs[mine] & ROW_MASK]
-    return shards
-
-
 def decode_by_owner(
     owners: list[Owner],
     chunks: list[Any],

@@ -13,14 +13,17 @@ from headrace._features.base import BadRows
 from headrace._features.finish import finisher_for
 from headrace._features.infer import Features, Wanted
 from headrace._features.survey import Survey, combine
-from headrace._formats.detect import FORMATS, detect
+from headrace._formats.csv_options import CSV
+from headrace._formats.detect import FORMATS
 from headrace._formats.folder_columns import decoder_with_folders, resolve_with_folders
-from headrace._formats.format import Decoder, Encoding, FileSet, Format
+from headrace._formats.format import Decoder, FileSet, Format
 from headrace._formats.stray import STRAY, Stray
 from headrace._order.rules import Rules
 from headrace._records.refs import ROW_MASK, decode_by_owner, record_keys
 from headrace._records.source import Chunk, Decoded, Extent, Profile, RecordSet, ShardTable, Span
+from headrace._sources.encodings import Detector
 from headrace._sources.origins import decoder_with_origins
+from headrace._sources.parts import ShardPart, digest_of, narrowed
 from headrace._sources.remains import Remains
 from headrace._sources.unmatched import NameCheck
 from headrace._storage.files import File
@@ -38,40 +41,52 @@ class FileSource:
         self,
         files: Sequence[File],
         wanted: Wanted,
-        format: str | None,
+        format: str | CSV | None,
         compression: str | None,
         skip_damage: bool,
         given: Sequence[str] = (),
         as_stored: bool = False,
+        parts: Sequence[ShardPart] = (),
     ) -> None:
-        """See `FileSet` for `given` and `as_stored`."""
-        self._arguments = (files, wanted, format, compression, skip_damage, given, as_stored)
-        self._wanted, self._format, self._compression = wanted, format, compression
+        """See `FileSet` for `given` and `as_stored`. `parts` has one for each file, if a catalog lists them."""
+        self._arguments = (files, wanted, format, compression, skip_damage, given, as_stored, parts)
+        self._wanted, self._compression, self._parts = wanted, compression, parts
+        self._format, csv = ("csv", format) if isinstance(format, CSV) else (format, CSV())
         self._inferred = wanted is None or isinstance(wanted, list)
         self.fileset = FileSet(files, skip_damage, {}, given, as_stored, self.features, self._sampled)
+        self.fileset.csv, self.fileset.named = csv, _stored_names(wanted)
         self.remote = any(file.remote for file in files)
         self.skips = skip_damage
         self._lock = threading.RLock()
         self._formats: dict[str, Format] = {}
         self._known: dict[Any, Any] = {}
+        self._profiled = self._spread(Rules.PROFILE_FILES)
+        self._detector = Detector(files, self._format, compression, self._profiled)
         self._remains = Remains(self._every_chunk, self._decodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments, {"_known": {k: v for k, v in self._known.items() if k in _PICKLED}}
 
     def with_features(self, wanted: Wanted, *, as_stored: bool = False) -> "FileSource":
-        fileset = self.fileset
-        source = FileSource(
-            fileset.files, wanted, self._format, self._compression, self.skips, fileset.given, as_stored
-        )
-        source.fileset.encodings = fileset.encodings
+        source = FileSource(self.fileset.files, wanted, *self._arguments[2:6], as_stored, self._parts)
+        source.fileset.encodings, source._detector = self.fileset.encodings, self._detector
         source._known |= {name: self._known[name] for name in ("shards", "survey") if name in self._known}
         return source
 
     def with_files(self, files: Sequence[File]) -> "FileSource":
         """Other files, read with the same features."""
-        source = FileSource(files, *self._arguments[1:])
+        parts = {id(file): part for file, part in zip(self.fileset.files, self._parts, strict=False)}
+        source = FileSource(files, *self._arguments[1:7], [parts[id(file)] for file in files if parts])
         source._known["features"] = self.features()
+        return source
+
+    def alone(self, shard: int) -> "FileSource":
+        """One shard, with every column that it has. A fault in another cannot get in its way."""
+        source = FileSource(
+            [self.fileset.files[shard]], None, *self._arguments[2:6], True, self._parts[shard : shard + 1]
+        )
+        self.format_of(shard)
+        source.fileset.encodings[0] = self.fileset.encodings[shard]
         return source
 
     def as_stored(self) -> "FileSource":
@@ -93,14 +108,8 @@ class FileSource:
 
     def format_of(self, shard: int) -> Format:
         if shard not in self.fileset.encodings:
-            self.fileset.encodings[shard] = self._detect(shard)
+            self.fileset.encodings[shard] = self._detector.encoding(shard)
         return self._format_named(self.fileset.encodings[shard].format)
-
-    def _detect(self, shard: int) -> Encoding:
-        """Naming both the format and the compression spares a request for each file that is not sampled."""
-        if self._format and self._compression and shard not in self._profiled:
-            return Encoding(self._format, self._compression)
-        return detect(self.fileset.files[shard], self._format, self._compression)
 
     def recognised(self, shards: Sequence[int]) -> list[int]:
         """Those that show their format. The others say nothing of the dataset's features."""
@@ -113,10 +122,12 @@ class FileSource:
 
     def shards(self) -> ShardTable:
         def table() -> ShardTable:
-            files, read_as = self.fileset.files, f"{self._format} {self._compression} {self.skips}"
+            files, read_as = self.fileset.files, f"{self._arguments[2]} {self._compression} {self.skips}"
             versions = [f"{file.size} {file.version} {read_as}" for file in files]
-            weights = np.array([file.size for file in files], np.int64)
-            return ShardTable([file.path for file in files], weights, versions=versions)
+            table = ShardTable(
+                [file.path for file in files], np.array([file.size for file in files], np.int64), None, versions
+            )
+            return narrowed(table, self._parts, skip=self.skips) if self._parts else table
 
         return self._once("shards", table)
 
@@ -125,10 +136,6 @@ class FileSource:
         filled = np.flatnonzero(self.shards().weights)
         count = min(count, len(filled))
         return [int(filled[index * (len(filled) - 1) // max(count - 1, 1)]) for index in range(count)]
-
-    @cached_property
-    def _profiled(self) -> list[int]:
-        return self._spread(Rules.PROFILE_FILES)
 
     def _sampled(self) -> list[int]:
         return self.recognised(self._spread(_SURVEY_FILES))
@@ -159,14 +166,18 @@ class FileSource:
             return Profile(
                 record_weight=max((weight for weight, _ in weighed), default=1),
                 interleave=1 if all(extent.cuttable for each in extents for extent in each) else streams,
-                digest=b"".join(digest for _, digest in weighed).hex(),
+                digest=b"".join(digest for _, digest in weighed).hex() + digest_of(self._parts),
                 open_bytes=open_bytes,
             )
 
         return self._once("profile", measure)
 
     def extents(self, shards: Sequence[int]) -> list[list[Extent]]:
-        return self._map(lambda shard: self.format_of(shard).extents(shard), shards)
+        def of(shard: int) -> list[Extent]:
+            stored = self.format_of(shard).extents(shard)
+            return self._parts[shard].extents(stored, skip=self.skips) if self._parts else stored
+
+        return self._map(of, shards)
 
     def read(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
         chunks = self.read_whatever_is_left(spans, mark, grain)
@@ -179,6 +190,10 @@ class FileSource:
     def read_whatever_is_left(self, spans: Sequence[Span], mark: Json, grain: int) -> Iterator[Chunk]:
         """As `read`, but it is no error if all records are passed over."""
         self.profile()
+        shard, file = spans[0].shard, self.fileset.files[spans[0].shard]
+        if self._parts and not self._parts[shard].is_whole(file.size):
+            chunks = self.format_of(shard).read([Span(shard, 0, file.size)], None, 0)
+            return self._parts[shard].cut(chunks, file.path, skip=self.skips)
         groups = [(format, list(alike)) for format, alike in groupby(spans, lambda span: self.format_of(span.shard))]
         if len(groups) == 1:
             return groups[0][0].read(spans, mark, grain)
@@ -301,6 +316,12 @@ class FileSource:
         error = CorruptDataError if bad.corrupt else SchemaError
         path, offset = self.fileset.files[shard].path, format.byte_offset(shard, position)
         return error(f"{place}: {subject} {bad.problem}{note}", path=path, offset=offset, feature=bad.feature)
+
+
+def _stored_names(wanted: Wanted) -> set[str]:
+    if isinstance(wanted, dict):
+        return {*wanted, *(str(key) for spec in wanted.values() if (key := getattr(spec, "key", None)))}
+    return set(wanted) if isinstance(wanted, list) else set()
 
 
 def _missed_warning(name: str) -> str:

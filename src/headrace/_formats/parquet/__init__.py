@@ -27,7 +27,6 @@ _LEAST_ROW_BYTES = 32  # the loader keeps about this much for each row, however 
 
 class Parquet(Format):
     TITLE = "Parquet"
-    STREAMS = False
     TABULAR = True
 
     def __init__(self, fileset: FileSet) -> None:
@@ -39,6 +38,10 @@ class Parquet(Format):
     @staticmethod
     def recognises(head: bytes) -> bool:
         return head.startswith((b"PAR1", b"PARE"))
+
+    @staticmethod
+    def objection(head: bytes, compression: str) -> str | None:
+        return None if compression == "none" else f"a Parquet file inside {compression}. Unpack it first"
 
     def extents(self, shard: int) -> list[Extent]:
         return self._reader.footers.of(shard).extents

@@ -50,7 +50,7 @@ class Inference:
 
     def _is_null_folder(self, name: str) -> bool:
         hidden = all(name in footer.schema.names for footer in self._footers.values())
-        return not hidden and not self._fileset.partitions.is_complete(name)
+        return not hidden and name in self._fileset.partitions.incomplete
 
     def _leaves(self, footer: Footer) -> dict[int, Leaf]:
         names = None if self._names is None else set(self._names)

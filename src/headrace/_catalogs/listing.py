@@ -1,0 +1,49 @@
+"""From what `hr.dataset` is given to its files, through a folder's own description of them where there is one."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from headrace._catalogs.folder import Folder, Lister
+from headrace._catalogs.saved import saved_shards, saved_splits
+from headrace._errors import NoFilesError, UsageError
+from headrace._features.infer import Wanted
+from headrace._sources.parts import ShardPart
+from headrace._storage.files import File
+
+
+class Shards(NamedTuple):
+    files: Sequence[File]
+    wanted: Wanted
+    parts: Sequence[ShardPart] = ()
+
+
+def shards_of_split(given: list[Any], split: str, list_files: Lister, wanted: Wanted, *, allow_empty: bool) -> Shards:
+    if not isinstance(split, str):
+        raise TypeError(f'split must be text, such as "train" or "train[:90%]", not {split!r}.')
+    if len(given) != 1:
+        raise UsageError(f"split= takes one folder, not {len(given)} paths. Join several datasets with hr.mix.")
+    folder = Folder(given[0], list_files)
+    if (splits := saved_splits(folder)) is not None:
+        if split not in splits:
+            raise UsageError(
+                f"{folder} has no split {split!r}. It has {', '.join(map(repr, splits))}, each read whole."
+            )
+        return Shards(folder.child(split).files(saved_shards(folder.child(split)) or []), wanted)
+    from headrace._catalogs.tfds import open_split  # which imports hr.Image
+
+    files, parts, wanted = open_split(folder, split, wanted)
+    if not files and not allow_empty:
+        raise NoFilesError(f"{folder}: the split {split!r} has no records. Pass allow_empty=True to accept that.")
+    return Shards(files, wanted, parts)
+
+
+def shards_to_read(given: list[Any], found: Sequence[File], list_files: Lister, wanted: Wanted) -> Shards:
+    """`found` is what `given` expands to. Of a saved dataset, only its own shards are kept."""
+    if not any(file.path.endswith(".arrow") for file in found):
+        return Shards(found, wanted)
+    paths: list[Any] = []
+    for folder in (Folder(path, list_files) for path in given):
+        names = None if re.search(r"\.arrow$|[*?]", str(folder)) else saved_shards(folder)
+        paths += [folder.given] if names is None else map(folder.path, names)
+    return Shards(found if paths == given else list_files(paths), wanted)
