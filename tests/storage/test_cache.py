@@ -154,6 +154,12 @@ def test_a_local_file_that_changes_is_an_error_for_the_dataset_that_listed_it(tm
     assert ids_of(hr.Loader(hr.dataset(local, cache=cache), 4)) == list(range(11))
 
 
+def test_a_cache_within_the_datas_folder_is_not_taken_for_data(tmp_path):
+    write_ids(tmp_path, [10], "gzip")
+    for _ in range(2):
+        assert ids_of(hr.Loader(hr.dataset(tmp_path, cache=hr.Cache(tmp_path / "cache")), 4)) == list(range(10))
+
+
 def flip(data, at):
     return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
 

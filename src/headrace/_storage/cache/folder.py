@@ -43,7 +43,8 @@ class Cache:
 class Space:
     """Grants room for files. The file `total` holds the sum of their sizes, and is locked while one of them grows.
 
-    A file gets its full size before its bytes are written, so the sum is right whenever a process is killed.
+    A file gets its full size before its bytes are written, so a killed process leaves the sum right, or too high
+    until the next count.
     """
 
     def __init__(self, cache: Cache) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from headrace._errors import NoFilesError, UsageError
 from headrace._storage.cache.files import through
-from headrace._storage.cache.folder import Cache
+from headrace._storage.cache.folder import Cache, Space
 from headrace._storage.files import File, RefusedError
 from headrace._storage.listing.local import LocalTree, alias_warnings
 from headrace._storage.listing.remote import RemoteTree
@@ -63,6 +63,9 @@ def list_files(
     for found in searches:
         found.pattern = matcher
         found.keys = [key for key in found.keys if matcher is None or matcher.search(found.below(key))]
+        if cache is not None and isinstance(found.tree, LocalTree):  # it may lie within the data's folder
+            cached = f"{Space(cache).root}/"
+            found.keys = [key for key in found.keys if not key.startswith(cached)]
     former = [
         (found.tree, key)
         for found in every

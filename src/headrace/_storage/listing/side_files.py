@@ -27,7 +27,8 @@ _FILES = {
     r"|(dataset_infos?|dataset_dict|features|state|metadata|schema|config|index|manifest|sizes|croissant)\.json"
     r"|.*([._]stats|\.image|\.metadata)\.json|.*:zone\.identifier|thumbs\.db|desktop\.ini|success|done",
     Side.DOCUMENT: r"(readme|licen[cs]e|copying|notice|citation|changelog|authors|(md5|sha\d+)sums?|checksums)"
-    r"(-[a-z]+(-[\d.]+)?)?(\.txt)?|.*\.(md|rst|html?|pdf|cff|bib|ya?ml|toml|ini|py|sh|ipynb|png|jpe?g|gif|svg)",
+    r"(-[a-z]+(-[\d.]+)?)?(\.txt)?|readme[-_.][a-z_-]+\.txt"
+    r"|.*\.(md|rst|html?|pdf|cff|bib|ya?ml|toml|ini|py|sh|ipynb|png|jpe?g|gif|svg)",
     Side.TEMPORARY: r".*(\.(tmp|temp|inprogress|tempstate\d+|bak|swp)|~)",
     Side.PARTIAL: r".*(\.(part|partial|filepart|crdownload|download|incomplete|_copying_)|_?\.gstmp)",
     Side.LABELS: r"(.*[._-])?(labels?|label_?map|class(es|_?names)|categories|synsets?|vocab|metadata)\.(txt|csv|tsv)",
