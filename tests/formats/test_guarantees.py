@@ -10,8 +10,6 @@ from support.tfds import write_split
 
 import headrace as hr
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*have a gap")  # some shards are compressed, and some not
-
 IDS = {"id": hr.Fixed("int64")}
 
 

@@ -15,7 +15,9 @@ from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from support.containers import WRITERS, write_shards
 from support.guarantees import CHECKS
 from support.wire import ids_of, write_ids
 
@@ -87,6 +89,26 @@ def test_a_later_epoch_or_job_asks_the_store_for_no_data(remote, tmp_path, name)
         assert steps(again) == expected
     assert sorted(ids_of(hr.Loader(data, 100, shuffle=True, seed=1))) == list(range(3000))
     assert data_requests(remote) == []
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_container_is_served_plain_or_compressed(remote, tmp_path, suffix, inflations):
+    local = write_shards(tmp_path / "data", suffix, [900, 900], random.Random(0), longest=3000, compress=False)
+    if suffix != "arrow":  # which is compressed inside
+        (path := local / f"part-1.{suffix}").with_suffix(f".{suffix}.zst").write_bytes(
+            pa.compress(path.read_bytes(), "zstd")
+        )
+        path.unlink()
+    remote.upload(local)
+    expected, cache = steps(hr.dataset(local, IDS)), hr.Cache(tmp_path / "cache")
+    assert steps(remote.dataset("", cache=cache)) == expected
+    assert data_requests(remote)
+    inflations.clear()
+    assert steps(remote.dataset("", cache=cache)) == expected
+    loader = hr.Loader(remote.dataset("", cache=cache), 250, shuffle=hr.Shuffle(records=500))
+    loader.load_state_dict(expected[4][1])
+    assert [(batch["id"].tolist(), loader.state_dict()) for batch in loader] == expected[5:]
+    assert data_requests(remote) == inflations == []
 
 
 @pytest.mark.parametrize("check", CHECKS)

@@ -143,6 +143,7 @@ def test_a_chosen_subset_gives_no_warning_but_a_gap_within_it_does(tree):
     "names",
     [
         counted("a", [1, 2, 3], 3),
+        ["part-0.jsonl", "part-1.jsonl.gz", "part-2.jsonl"],
         [*counted("disk1/a", [0], 2), *counted("disk2/a", [1], 2)],
         ["part-00000-7f3a-c000.snappy.parquet", "part-00002-7f3a-c000.snappy.parquet"],
         ["20240501.parquet", "20240503.parquet", "rows-000000.gz", "rows-001000.gz", "day_1", "day_3"],

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from headrace._storage.files import File
 from headrace._storage.listing.tree import Found, IncompleteWarning
 
-_COUNTED = re.compile(r"(?P<stem>.*?)(?P<mark>[-_.]?)(?P<index>\d+)(?P<rest>[-_]of[-_](?P<count>\d+).*)", re.S)
+_COUNTED = re.compile(r"(?P<stem>.*?)[-_.]?(?P<index>\d+)[-_]of[-_](?P<count>\d+).*", re.S)
 # Spark's part-00003-JOB.parquet is not among these, since it writes no file for an empty task.
-_NUMBERED = re.compile(r"(?P<stem>(?:\d*+\D++)*?)(?P<index>\d++)(?P<rest>(?:\.[a-zA-Z]\w*+)*+)")
+_NUMBERED = re.compile(r"(?P<stem>(?:\d*+\D++)*?)(?P<index>\d++)(?:\.[a-zA-Z]\w*+)*+")
 _TFDS_SHARD = re.compile(r"\w+-(?P<split>[\w-]+)\.\w+-\d+-of-\d+")
 _SHARD_WORD = re.compile(r".*(part|shard|chunk)[-_.]?", re.I)
 _SPLIT = re.compile(r"(?<![a-z])(train(?:ing)?|test(?:ing)?|val(?:id|idation)?|eval|dev|holdout)(?![a-z])", re.I)
@@ -86,12 +86,12 @@ def _counted_gap(shards: list[_Shard]) -> tuple[Found, list[str], int] | None:
 
 
 def _numbered_sets(searches: Sequence[Found]) -> Iterator[list[_Shard]]:
-    sets: dict[tuple[str, str, str], list[_Shard]] = defaultdict(list)
+    sets: dict[tuple[str, str], list[_Shard]] = defaultdict(list)
     for found in searches:
         for shard in _shards(found, _NUMBERED):
             is_shard = len(shard.name["index"]) >= 3 or _SHARD_WORD.fullmatch(shard.name["stem"])
             if is_shard and not shard.name["stem"].endswith(("-of-", "_of_")):
-                sets[shard.folder, shard.name["stem"], shard.name["rest"]].append(shard)
+                sets[shard.folder, shard.name["stem"]].append(shard)
     return iter(sets.values())
 
 
