@@ -36,7 +36,7 @@ def test_raw_moves_records_into_the_other_container(command, tmp_path):
     wire.write_records(tmp_path / "in", [b"any", b"bytes"])
     command.text("convert", tmp_path / "in", tmp_path / "out.block", "--raw")
     assert list(hr.dataset(tmp_path / "out.block", format="block").records()) == [b"any", b"bytes"]
-    assert "no Parquet" in command.error("convert", tmp_path / "in", tmp_path / "out.parquet", "--raw")
+    assert "no other format" in command.error("convert", tmp_path / "in", tmp_path / "out.parquet", "--raw")
 
 
 def test_a_folder_keeps_the_format_and_the_number_of_shards(command, clicks, format, tmp_path):
