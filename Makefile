@@ -40,6 +40,7 @@ $(BIN)/python:
 
 .venv/tools: requirements-dev.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps torchrec==1.8.0  # it asks for the CUDA build of fbgemm
 	touch $@
 
 # WERROR=ON makes compiler warnings errors.

@@ -35,10 +35,8 @@ class Model(lightning.LightningModule):
         write_shards(self.folder / "validation", (200, 101), seed=1)
 
     def loader(self, name: str, **options: object) -> hr.Loader:
-        # partition="records" gives the loader a length. Without one, Lightning fetches a batch ahead of the step
-        # that it trains, and a resume would lose that batch.
         data = hr.dataset(self.folder / name, FEATURES)
-        return hr.Loader(data, 32, partition="records", uneven="pad", to="torch", **options)
+        return hr.Loader(data, 32, uneven="pad", to="torch", **options)
 
     def train_dataloader(self) -> hr.Loader:
         return self.loader("train", shuffle=True)

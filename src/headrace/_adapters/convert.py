@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from headrace._adapters.mover import RowSplit
 from headrace._errors import UsageError, check_choice
 from headrace._extras import require
 
@@ -28,3 +29,21 @@ def converter(to: str, device: Any = None) -> Callable[[], Convert | None]:
 
 def _make(to: str, device: Any) -> Convert | None:
     return None if to == "numpy" else importlib.import_module(f"headrace._adapters.{to}").converter(device)
+
+
+def row_split(to: str, device: Any) -> RowSplit | None:
+    """This process's part of the rows, if the device is a sharding over several processes."""
+    if to != "jax" or device is None:
+        return None
+    from headrace._adapters import shardings
+
+    return shardings.row_split(device)
+
+
+def splits_first_axis(to: str | None, device: Any) -> bool:
+    """Whether the device is one sharding for all columns, which splits the first axis of each."""
+    if to != "jax" or device is None:
+        return False
+    from headrace._adapters import shardings
+
+    return shardings.splits_first_axis(device)

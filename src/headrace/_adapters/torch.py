@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 import torch
 
+from headrace._adapters.cuda import CudaCopier
 from headrace._adapters.tree import map_arrays
 from headrace._errors import UsageError
 
 
 def converter(device: Any) -> Callable[[Any], Any]:
     if device is None:
-        return _share
+        return to_tensors
     target = torch.device(device)
     if target.type != "cuda":
         return partial(map_arrays, lambda array, name: _tensor(array, name).to(target), torch.Tensor)
     if not torch.cuda.is_available():
         raise UsageError(f"device is {device!r}, but this PyTorch sees no CUDA device.")
-    return _CudaCopier(torch.device("cuda", torch.cuda.current_device()) if target.index is None else target)
+    return CudaCopier(torch.device("cuda", torch.cuda.current_device()) if target.index is None else target, _tensor)
 
 
-def _share(batch: Any) -> Any:
+def to_tensors(batch: Any) -> Any:
     # Most batches are a dict of ordinary arrays, which need no walk.
     if type(batch) is dict:
         with contextlib.suppress(TypeError, ValueError):
@@ -46,26 +47,3 @@ def _tensor(array: Any, name: str) -> Any:
     if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
-
-
-class _CudaCopier:
-    """Copies through pinned memory on a stream of its own, so that the copy overlaps the user's kernels."""
-
-    def __init__(self, device: Any) -> None:
-        self._device = device
-        self._consumer = torch.cuda.current_stream(device)
-        self._stream = torch.cuda.Stream(device)
-
-    def __call__(self, batch: Any) -> Any:
-        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
-            moved = map_arrays(self._move, torch.Tensor, batch)
-        # This is a background thread, and waiting here means that a delivered batch is complete on any stream.
-        self._stream.synchronize()
-        return moved
-
-    def _move(self, array: Any, name: str) -> Any:
-        tensor = _tensor(array, name)
-        moved = (tensor.pin_memory() if tensor.device.type == "cpu" else tensor).to(self._device, non_blocking=True)
-        # Otherwise its memory could be handed to the next copy while the user's kernels still read it.
-        moved.record_stream(self._consumer)
-        return moved

@@ -113,11 +113,12 @@ def by_trial(recipe: Recipe, lanes: Lanes, scope: Scope) -> Iterator[Batches]:
 
 def _tried(recipe: Recipe, lane: int, start: LaneState, scope: Scope) -> int:
     stages, steps = Stages(replace(recipe, convert=None, meter=Meter()), {lane: start}, scope), 0
+    only_full = recipe.job.ranks.group == "jax" and recipe.job.uneven != "pad"
     with closing(stages.scope):
         for group in stages:
             if group.error is not None:
                 raise group.error
-            steps += 0 if group.filler else len(group.items)
+            steps += 0 if group.filler or (group.short and only_full) else len(group.items)
     return steps
 
 
@@ -151,4 +152,6 @@ def steps_in_epoch(job: Job, schedules: Sequence[Schedule]) -> int:
 def _steps_of(job: Job, records: list[int]) -> int:
     drops = job.uneven in ("drop", "share")
     count, size = min(records) if drops else max(records), job.options.order.batch_size
-    return count // size if job.options.drop_last or (drops and job.layout is not None) else -(-count // size)
+    unlike_shapes = job.ranks.group == "jax" and len(set(records)) > 1  # JAX needs one shape on all processes
+    only_full = job.options.drop_last or (drops and (job.layout is not None or unlike_shapes))
+    return count // size if only_full else -(-count // size)

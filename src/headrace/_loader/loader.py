@@ -3,12 +3,14 @@
 import contextlib
 import copy
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from types import EllipsisType
 from typing import Any, Self
 
 from headrace._errors import HeadraceError, StateError, check_count
+from headrace._loader.callers import fit_loop_of, refuse_second_split
 from headrace._loader.ending import steps_in_epoch
+from headrace._loader.lightning import FitFollower
 from headrace._loader.options import checked_options
 from headrace._loader.place import Place
 from headrace._loader.restore import restore
@@ -54,7 +56,7 @@ class Loader:
             in the workers on NumPy columns, and gets a seeded generator if it has a parameter `rng`.
         collate: For Python datasets, a function from a list of examples to a batch. By default they are stacked.
         to: "numpy", "torch", "jax" or "arrow".
-        device: A torch device, or a JAX device or sharding.
+        device: A torch device, or a JAX device or sharding, or a dict of those by column.
         threads: By default the CPUs that this process may use; for a Python dataset, one.
         processes: Run Python datasets, `filter` and `transform` in this many worker processes instead of threads.
         prefetch: Batches kept ready, beyond those that the workers are making.
@@ -96,6 +98,7 @@ class Loader:
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
         self._options = checked_options(self, self._arguments)
         self._place = Place(self._options)
+        self._follower: FitFollower | None = None
         weakref.finalize(self, self._place.release)
 
     @property
@@ -109,13 +112,19 @@ class Loader:
             self._place.go_to(self._place.start_of(int(epoch)))
 
     def __iter__(self) -> Iterator[Any]:
-        return self._with_bar() if self._options.progress else self._place.iterate(self)
+        refuse_second_split(self._place)
+        batches = self._with_bar() if self._options.progress else self._place.iterate(self)
+        if self._options.coordinator is not None or (loop := fit_loop_of(self)) is None:
+            return batches
+        if self._follower is None or self._follower.loop() is not loop:
+            self._follower = self.sampler = FitFollower(self._place, loop)  # Lightning announces epochs to a sampler
+        return self._follower.follow(self, batches)
 
     def __call__(self) -> Iterator[Any]:
         """The same as `iter`, for frameworks that ask for a generator function."""
         return iter(self)
 
-    def _with_bar(self) -> Iterator[Any]:
+    def _with_bar(self) -> Generator[Any, None, None]:
         try:
             total = len(self) - self._place.here().step + self.epoch * (self._options.steps_per_epoch or 0)
         except TypeError:
@@ -157,7 +166,7 @@ class Loader:
         together, it returns the list of all ranks' states. That list resumes on any world size.
         """
         self._refuse_state()
-        state = self._state(self._place.to_save())
+        state = self._state((self._follower and self._follower.last_trained()) or self._place.to_save())
         return gather_states(state, self._place.job.ranks) if all_ranks else state
 
     def _state(self, position: Position) -> dict[str, str]:

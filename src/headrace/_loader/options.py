@@ -7,7 +7,8 @@ from threading import TIMEOUT_MAX
 from types import SimpleNamespace
 from typing import Any
 
-from headrace._adapters.convert import Convert, converter
+from headrace._adapters.convert import Convert, converter, row_split
+from headrace._adapters.mover import RowSplit
 from headrace._data import Data, as_data, default_threads, for_loader
 from headrace._dataset import Dataset
 from headrace._errors import UsageError, check_choice, check_count
@@ -43,6 +44,7 @@ class Options:
     coordinator: str | None
     make_converter: Callable[[], Convert | None]
     on_device: bool
+    row_split: RowSplit | None
     threads: int
     processes: Processes | None
     prefetch: int
@@ -161,6 +163,7 @@ def checked_options(owner: object, arguments: dict[str, Any]) -> Options:
         coordinator=given.coordinator,
         make_converter=converter(given.to, given.device),
         on_device=given.device is not None,
+        row_split=row_split(given.to, given.device),
         threads=_count(given, "threads", 1) or default_threads(data, processes),
         processes=processes,
         prefetch=check_count("prefetch", given.prefetch, 0),
@@ -233,6 +236,8 @@ def _check_global(options: Options, total: int) -> None:
 
 
 def _check_coordinated(options: Options) -> None:
+    if options.row_split is not None and options.row_split.has_replicas:
+        raise UsageError("Replicas under a sharding need the same rows, and a coordinator gives each worker its own.")
     if options.global_batch_size is not None:
         raise UsageError(
             "A coordinator's workers come and go, so they cannot keep to the lanes of a global batch. Pass batch_size, "

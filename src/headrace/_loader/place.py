@@ -44,7 +44,7 @@ class Place:
 
     def _find_ranks(self) -> Ranks:
         options = self.options
-        return Ranks(0, 1) if self._coordinator else resolve_ranks(options.rank, options.world_size)
+        return Ranks(0, 1) if self._coordinator else resolve_ranks(options.rank, options.world_size, options.row_split)
 
     def here(self) -> Position:
         """Just after the last batch delivered."""
@@ -189,7 +189,7 @@ class Place:
                 "This loader is read by another loader, and each would keep only its rank's part, so most records "
                 "would be lost. Pass world_size=1 to one of them."
             )
-        if job.ranks.world == 1 and options.world_size is None and not (to_peek or self._coordinator):
+        if job.ranks.world == 1 and not (options.world_size or options.row_split or to_peek or self._coordinator):
             warn_of_launcher()
         if job.equal_steps and not job.votes:
             refuse_uncounted(job)

@@ -1,18 +1,18 @@
 """One run of the stages, from some point in an epoch, as the user's thread sees it. It does not refer to the loader."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from headrace._adapters.convert import Convert
 from headrace._errors import HeadraceError, UsageError, WorkerTimeoutError
 from headrace._loader import ending
 from headrace._loader.job import Job
 from headrace._loader.options import YIELDS_IN_GLOBAL_BATCH
 from headrace._loader.stages import Recipe, Stages
 from headrace._loader.stats import Stats
+from headrace._loader.transfer import Transfer
 from headrace._order.keys import derive
 from headrace._ranks.votes import Alone, Votes
 from headrace._stages.batches import Batches
@@ -69,9 +69,10 @@ class Run:
             job, position, schedules, key, stats.meter, None if late else convert, claims.open if claims else None
         )
         self._yields = recipe.yields
-        self._outlet = self._open(recipe, votes, late)
+        self._transfer = None if late is None else Transfer(recipe, late, self.scope, alone=alone)
+        self._outlet = self._open(recipe, votes)
 
-    def _open(self, recipe: Recipe, votes: Votes | None, late: Convert | None) -> Outlet:
+    def _open(self, recipe: Recipe, votes: Votes | None) -> Outlet:
         """Stages that need the transform's results run on a second thread."""
         job, scope = recipe.job, self.scope
         lanes = lanes_at(recipe.position, recipe.schedules, job.lanes, job.lane_count)
@@ -81,11 +82,11 @@ class Run:
             groups = ending.by_trial(recipe, lanes, scope)
         else:
             stages = ending.by_counts(recipe, lanes, scope) if self._equal_steps else Stages(recipe, lanes, scope)
-            if late is None and not stages.replays:
+            if self._transfer is None and not stages.replays:
                 return stages.outlet
             groups = iter(stages)
         depth = max(job.options.prefetch, 1)
-        return Outlet(scope, groups if late is None else _one_by_one(groups, late), lambda: depth)
+        return Outlet(scope, groups if self._transfer is None else self._transfer.moved(groups), lambda: depth)
 
     def position(self, *, looping: bool = False) -> Position:
         """After the last step delivered. While the user is `looping`, a last step finishes the epoch. It only reads."""
@@ -143,6 +144,8 @@ class Run:
                 self._yields |= "yields" in group.notes
                 if self._yields and self._options.global_batch_size is not None:
                     raise UsageError(YIELDS_IN_GLOBAL_BATCH)
+                if self._transfer is not None:
+                    self._transfer.hand_out(group.items[0])
                 self._stats.totals.counts.update(self.counts())
                 self.held = Held(group, held.step + held.index, held)
                 held.group.items, held.previous = [], None
@@ -190,14 +193,3 @@ class Run:
 
 def _seconds_since(times: list[float]) -> float:
     return max((perf_counter() - each for each in times[:]), default=0.0)
-
-
-def _one_by_one(groups: Iterator[Batches], convert: Convert) -> Iterator[Batches]:
-    """Moves batches to a device singly, so that no more than `prefetch` wait there."""
-    for group in groups:
-        while len(group.items) > 1:
-            head = group.split(1)
-            head.items = [convert(head.items[0])]
-            yield head
-        group.items = list(map(convert, group.items))
-        yield group

@@ -5,6 +5,7 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
+from headrace._adapters.mover import RowSplit
 from headrace._errors import UsageError
 
 
@@ -15,9 +16,17 @@ class Ranks(NamedTuple):
     from_group: bool = False  # the user did not state them
 
 
-def resolve_ranks(rank: int | None, world: int | None) -> Ranks:
+def resolve_ranks(rank: int | None, world: int | None, split: RowSplit | None = None) -> Ranks:
+    """Under a JAX sharding, a rank is a part of the rows, which several processes may hold."""
     if world == 1:
         return Ranks(0, 1)
+    if split is not None and rank in (None, split.rank) and world in (None, split.world):
+        return Ranks(split.rank, split.world, "jax" if jax_client() else None, rank is None and split.world > 1)
+    if split is not None and split.has_replicas and world != split.world:
+        raise UsageError(
+            f"The sharding cuts the rows into {split.world} parts, and processes that hold the same part must read the "
+            "same rows. Leave out rank and world_size: they follow from the sharding."
+        )
     live = _torch_ranks() or _jax_ranks()
     found = live or _ray_train_ranks() or _environment_ranks()
     if rank is None and world is not None and found.world != world:

@@ -10,6 +10,7 @@ import numpy as np
 
 import headrace as hr
 from headrace import transforms
+from headrace._adapters.convert import splits_first_axis
 from headrace._columns import empty_array, offsets_of
 from headrace._errors import UsageError, check_choice, check_count
 from headrace._images.options import COLOR_CHANGES, METHODS, check_chance
@@ -72,6 +73,11 @@ def video_text(
     """
     check_count("batch_size", batch_size, 1)
     check_choice("layout", layout, ("records", "flat", "transposed"))
+    if layout == "transposed" and splits_first_axis(options.get("to"), options.get("device")):
+        raise UsageError(
+            'With layout="transposed" the rows of "images" are its last axis, and this sharding would split its '
+            'height. Pass device= a dict by column, with PartitionSpec(None, None, None, "data") for "images".'
+        )
     if check_count("chunks", chunks, 1) % check_count("unbatch", unbatch, 1):
         raise UsageError(f"unbatch must divide chunks, which is {chunks}, but it is {unbatch}.")
     if image_size is None or len(start_ids) != 2:

@@ -1,0 +1,1 @@
+"""What `headrace.huggingface` is made of."""
