@@ -45,6 +45,24 @@ def stream(files: list[str], epochs: int) -> list[tuple[float, float]]:
     return found
 
 
+def skewed_parquet_peak(folder: str) -> object:
+    """A row group has 64 rows of one byte, and then 6,000 of 128 KiB that are one entry of its dictionary."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    column = pa.DictionaryArray.from_arrays([0] * 64 + [1] * 6000, [b"a", b"x" * (128 << 10)])
+    pq.write_table(pa.table({"text": column}), Path(folder, "skewed.parquet"), store_schema=False)
+    return in_new_process(__file__, "--peak", folder)
+
+
+def peak_in_order(path: str) -> float:
+    import headrace as hr
+
+    for _ in hr.Loader(hr.dataset(path), 32, threads=1):
+        pass
+    return peak_megabytes()
+
+
 def costs(files: list[str]) -> dict[str, float]:
     """Each variant's time over that of declared features to NumPy. They take turns, so that drift hits all alike."""
     import headrace as hr
@@ -69,6 +87,9 @@ def main() -> int:
     if sys.argv[1:2] == ["--stream"]:
         print(json.dumps(stream(sys.argv[3:], int(sys.argv[2]))))
         return 0
+    if sys.argv[1:2] == ["--peak"]:
+        print(peak_in_order(sys.argv[2]))
+        return 0
     report, files = Report(), shards("clicks", Path(tempfile.gettempdir()) / "headrace-workloads")
     first_batch = seconds_to_first_batch(files)
     report.at_most("import to first shuffled batch, seconds", first_batch, 0.5)
@@ -86,6 +107,9 @@ def main() -> int:
         (_, _), (longer, peak) = in_new_process(__file__, "--stream", 2, *links)
     report.at_most("peak MB, ten times the data and files", peak, 300)
     report.at_most("its time over that of ten epochs", longer / (10 * statistics.median(seconds)), 1.25)
+
+    with tempfile.TemporaryDirectory() as folder:
+        report.at_most("peak MB, a Parquet row group whose rows grow", skewed_parquet_peak(folder), 500)
 
     for name, ratio in costs(files).items():
         report.at_most(f"cost of {name}, percent", 100 * (ratio - 1), 10)

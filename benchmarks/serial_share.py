@@ -1,6 +1,7 @@
 """What more cores cannot speed up, on shuffled clicks: time that holds the GIL, and the busiest serial stage.
 
 Both are shares of the process's CPU time in a steady stream. py-spy samples the GIL, so it must be allowed to attach.
+With --parquet, the clicks are those of the Parquet race.
 """
 
 import os
@@ -26,6 +27,10 @@ def seconds_by_thread() -> dict[int, float]:
 
 def main() -> int:
     report, files = Report(), shards("clicks", Path(tempfile.gettempdir()) / "headrace-workloads")
+    if sys.argv[1:] == ["--parquet"]:
+        import parquet_race
+
+        files = parquet_race.shards("clicks", Path(tempfile.gettempdir()) / "headrace-workloads", 0)
     loader = hr.Loader(hr.dataset(files), WORKLOADS["clicks"].batch_size, shuffle=True, repeat=True, threads=WORKERS)
     batches = iter(loader)
 

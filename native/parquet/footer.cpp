@@ -13,7 +13,16 @@ using namespace compact;
 enum { kRowGroups = 4 };
 enum { kColumns = 1 };
 enum { kMetadata = 3, kCryptoMetadata = 8 };
-enum { kEncodings = 2, kCodec = 4, kStatistics = 12 };
+enum {
+  kEncodings = 2,
+  kCodec = 4,
+  kEntries,
+  kFullSize,
+  kStoredSize,
+  kDataStart = 9,
+  kDictionaryStart = 11,
+  kStatistics
+};
 enum { kNullCount = 3 };
 
 // Reads a struct, and calls `read` to consume each struct in the list that it has at `wanted`.
@@ -26,12 +35,24 @@ void each_struct_at(View& input, uint64_t wanted, Read read) {
   });
 }
 
+int64_t* number_at(uint64_t id, ChunkFacts& facts) {
+  switch (id) {
+    case kCodec: return &facts.codec;
+    case kEntries: return &facts.entries;
+    case kFullSize: return &facts.full_size;
+    case kStoredSize: return &facts.stored_size;
+    case kDataStart: return &facts.data_start;
+    case kDictionaryStart: return &facts.dictionary_start;
+    default: return nullptr;
+  }
+}
+
 void read_metadata(View& input, ChunkFacts& facts) {
   each_field(input, [&](uint64_t id, int type) {
     if (id == kEncodings && type == kList) {
       each_item(input, [&](int) { facts.encodings |= int64_t{1} << std::min<uint64_t>(next_integer(input), 62); });
-    } else if (id == kCodec && is_integer(type)) {
-      facts.codec = next_integer(input);
+    } else if (int64_t* const number = number_at(id, facts); number && is_integer(type)) {
+      *number = next_integer(input);
     } else if (id == kStatistics && type == kStruct) {
       each_field(input, [&](uint64_t inner_id, int inner_type) {
         if (inner_id != kNullCount || !is_integer(inner_type)) return false;
@@ -54,7 +75,8 @@ ChunkFacts read_chunk(View& input) {
     read_metadata(input, facts);
     return true;
   });
-  return encrypted ? ChunkFacts() : facts;
+  if (encrypted) facts.codec = facts.nulls = -1;
+  return facts;
 }
 
 }  // namespace

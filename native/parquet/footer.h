@@ -1,4 +1,4 @@
-// The few facts of a footer that cannot be asked of pyarrow, which aborts the process if they are damaged or unknown.
+// What a footer says of its column chunks. pyarrow knows too, but aborts the process when asked about a damaged one.
 #pragma once
 
 #include <vector>
@@ -11,6 +11,8 @@ struct ChunkFacts {
   int64_t codec = -1;     // Parquet's number for it, or -1 if the chunk is encrypted
   int64_t encodings = 0;  // a bit for each of Parquet's numbers
   int64_t nulls = -1;     // with empty lists, or -1 if unknown
+  int64_t entries = 0, full_size = 0, stored_size = 0;
+  int64_t data_start = 0, dictionary_start = 0;
 };
 
 // Of each column chunk, row group by row group.

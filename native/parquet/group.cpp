@@ -18,6 +18,12 @@ ValueKind value_kind(const ArrowLayout& layout) {
 
 }  // namespace
 
+GroupReader::Leaf::Leaf(ByteSource& source, const ColumnChunk& chunk, std::vector<Node> nodes,
+                        std::vector<size_t> indices)
+    : reader(source, chunk, value_kind(nodes.back().layout), nodes.back().repeated, nodes.back().valid),
+      path(std::move(nodes)),
+      places(std::move(indices)) {}
+
 GroupReader::GroupReader(ByteSource& source, const ArrowSchema& schema, const std::vector<StoredLeaf>& stored) {
   std::vector<Node> path;
   std::vector<size_t> places;
@@ -46,15 +52,22 @@ void GroupReader::add_leaves(ByteSource& source, const ArrowSchema& parent, cons
       require(leaves_.size() < stored.size());
       const StoredLeaf& leaf = stored[leaves_.size()];
       require(leaf.repeated == node.repeated && leaf.defined == node.valid);
-      LeafReader reader(source, leaf.chunk, value_kind(node.layout), node.repeated, node.valid);
-      leaves_.push_back({std::move(reader), path, places});
+      leaves_.emplace_back(source, leaf.chunk, path, places);
     }
     path.pop_back(), places.pop_back();
   }
 }
 
 void GroupReader::fill(size_t rows, size_t slack) {
-  for (size_t index; (index = next_leaf_++) < leaves_.size();) leaves_[index].reader.fill(rows, slack / leaves_.size());
+  for (size_t index; (index = next_leaf_++) < leaves_.size();) {
+    Leaf& leaf = leaves_[index];
+    leaf.filling = true;
+    leaf.reader.fill(rows, slack / leaves_.size());
+    leaf.filling = false;
+  }
+  for (Leaf& leaf : leaves_) {
+    while (leaf.filling && leaf.reader.work_ahead()) continue;
+  }
 }
 
 std::shared_ptr<OwnedArray> GroupReader::take(size_t rows) {

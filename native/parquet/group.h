@@ -20,16 +20,19 @@ class GroupReader {
   GroupReader(ByteSource& source, const ArrowSchema& schema, const std::vector<StoredLeaf>& stored);
 
   // Decodes `rows` rows, or fewer if they take `slack` bytes more than twice what the last batch suggests. Threads that
-  // call it at once share the leaves, which needs a source that several can read.
+  // call it at once share the leaves and then their pages, which needs a source that several can read.
   void fill(size_t rows, size_t slack);
   // Once every `fill` has returned: a struct of at least one row, and at most `rows`.
   std::shared_ptr<OwnedArray> take(size_t rows);
 
  private:
   struct Leaf {
+    Leaf(ByteSource& source, const ColumnChunk& chunk, std::vector<Node> nodes, std::vector<size_t> indices);
+
     LeafReader reader;
     std::vector<Node> path;
     std::vector<size_t> places;  // of each node among its parent's children
+    std::atomic<bool> filling = false;
   };
 
   void add_leaves(ByteSource& source, const ArrowSchema& parent, const Node& inside, std::vector<Node>& path,

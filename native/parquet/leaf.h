@@ -32,6 +32,9 @@ class LeafReader {
   size_t rows() const;
   Entries take(size_t rows);
 
+  // For other threads, during a `fill`. See Pages.
+  bool work_ahead() { return pages_.work_ahead(); }
+
   size_t width() const { return width_; }
 
  private:

@@ -8,7 +8,8 @@
 namespace headrace::parquet {
 namespace {
 
-constexpr size_t kReadAhead = 256, kLongestHeader = 256 << 20;
+constexpr size_t kUsualHeader = 256, kLongestHeader = 256 << 20;
+constexpr size_t kMostAhead = 8 << 20;
 
 // The integers and booleans of a struct, by field id.
 struct Fields {
@@ -50,6 +51,13 @@ struct Pages::Header {
   Fields common, own;
 };
 
+struct Pages::Claimed {
+  Header header;
+  Block body;
+  size_t filled;     // of it so far
+  int64_t position;  // of the rest
+};
+
 Pages::Pages(ByteSource& source, ColumnChunk chunk, bool has_repetitions, bool has_definitions)
     : source_(source),
       chunk_(std::move(chunk)),
@@ -59,22 +67,18 @@ Pages::Pages(ByteSource& source, ColumnChunk chunk, bool has_repetitions, bool h
   require(0 <= chunk_.start && chunk_.start <= chunk_.stop);
 }
 
-void Pages::fetch(uint8_t* to, size_t size) {
-  require(!size || source_.read(position_, to, size) == size);
-  position_ += static_cast<int64_t>(size);
-}
-
 Pages::Header Pages::read_header() {
   // A header does not say how long it is, and its statistics can hold long strings.
-  for (size_t wanted = kReadAhead;; wanted *= 4) {
-    const size_t had = ahead_.size(), more = std::min(wanted - std::min(wanted, had), unread());
-    ahead_.resize(had + more);
-    fetch(ahead_.data() + had, more);
+  for (size_t wanted = kUsualHeader;; wanted *= 4) {
+    const size_t had = spare_.size(), more = std::min(wanted - std::min(wanted, had), unread());
+    spare_.resize(had + more);
+    require(!more || source_.read(position_, spare_.data() + had, more) == more);
+    position_ += static_cast<int64_t>(more);
     try {
-      View input{ahead_.data(), ahead_.data() + ahead_.size()};
+      View input{spare_.data(), spare_.data() + spare_.size()};
       Header header;
       header.common = next_struct(input, &header.own);
-      ahead_.erase(ahead_.begin(), ahead_.end() - static_cast<ptrdiff_t>(input.size()));
+      spare_.erase(spare_.begin(), spare_.end() - static_cast<ptrdiff_t>(input.size()));
       return header;
     } catch (const Unhandled&) {
       if (!unread() || wanted >= kLongestHeader) throw;
@@ -82,24 +86,60 @@ Pages::Header Pages::read_header() {
   }
 }
 
-Block Pages::read_body(size_t size) {
-  const size_t had = ahead_.size();
-  require(size <= had + unread());
-  const size_t total = std::max(std::min(size + kReadAhead, had + unread()), had);
-  Block body(total);
-  std::copy(ahead_.begin(), ahead_.end(), body.data());
-  fetch(body.data() + had, total - had);
-  ahead_.assign(body.data() + size, body.data() + total);
-  return body;
+// No byte is read twice, which would cost a store another request.
+Pages::Claimed Pages::claim() {
+  const Header header = read_header();
+  const size_t size = header.common.count(kStoredSize), filled = std::min(size, spare_.size());
+  require(size - filled <= unread());
+  Claimed claimed{header, Block(size), filled, position_};
+  std::copy_n(spare_.begin(), filled, claimed.body.data());
+  spare_.erase(spare_.begin(), spare_.begin() + static_cast<ptrdiff_t>(filled));
+  position_ += static_cast<int64_t>(size - filled);
+  return claimed;
 }
 
 Page Pages::next() {
-  const auto [common, own] = read_header();
+  std::unique_lock lock(mutex_);
+  if (ahead_.empty()) {
+    Claimed claimed = claim();
+    lock.unlock();
+    return finish(std::move(claimed));
+  }
+  auto [page, size] = std::move(ahead_.front());
+  ahead_.pop_front();
+  ahead_bytes_ -= size;
+  lock.unlock();
+  while (page.wait_for(std::chrono::seconds(0)) != std::future_status::ready && work_ahead()) continue;
+  return page.get();
+}
+
+bool Pages::work_ahead() {
+  std::unique_lock lock(mutex_);
+  if (ahead_bytes_ >= kMostAhead || !unread()) return false;
+  std::promise<Page> page;
+  ahead_.emplace_back(page.get_future(), 0);
+  try {
+    Claimed claimed = claim();
+    const Fields& common = claimed.header.common;
+    ahead_bytes_ += ahead_.back().second = common.count(kFullSize) + common.count(kStoredSize) + kUsualHeader;
+    lock.unlock();
+    page.set_value(finish(std::move(claimed)));
+    return true;
+  } catch (...) {  // it counts only once the rows before it are taken
+    page.set_exception(std::current_exception());
+    return false;
+  }
+}
+
+Page Pages::finish(Claimed claimed) const {
+  const auto& [common, own] = claimed.header;
   Page page;
   page.type = common[kType], page.entries = own.count(kEntries);
   page.encoding = own[page.type == kDataPageV2 ? size_t{kEncodingV2} : size_t{kEncoding}];
   require(page.type == kDataPage || page.type == kDataPageV2 || page.type == kDictionaryPage);
-  page.stored = read_body(common.count(kStoredSize));
+  page.stored = std::move(claimed.body);
+  const size_t rest = common.count(kStoredSize) - claimed.filled;
+  require(!rest || source_.read(claimed.position, page.stored.data() + claimed.filled, rest) == rest);
   View body{page.stored.data(), page.stored.data() + common.count(kStoredSize)};
   if (const auto& checksum = common.numbers[kChecksum]) {
     require(chunk_.crc32 &&

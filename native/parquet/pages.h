@@ -1,7 +1,10 @@
 // The pages of one column chunk: read in order, checked and decompressed.
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <future>
+#include <mutex>
 #include <vector>
 
 #include "core/byte_source.h"
@@ -38,20 +41,30 @@ struct Page {
 class Pages {
  public:
   Pages(ByteSource& source, ColumnChunk chunk, bool has_repetitions, bool has_definitions);
+
+  // One thread at a time takes the pages.
   Page next();
+  // Any other thread can meanwhile read and decompress one ahead. Returns false if enough are waiting, or none is left.
+  bool work_ahead();
 
  private:
   struct Header;
+  struct Claimed;
+  // These three need the mutex.
   Header read_header();
-  Block read_body(size_t size);
+  Claimed claim();
   size_t unread() const { return static_cast<size_t>(chunk_.stop - position_); }
-  void fetch(uint8_t* to, size_t size);
+  Page finish(Claimed claimed) const;
 
   ByteSource& source_;
-  ColumnChunk chunk_;
-  bool has_repetitions_, has_definitions_;
+  const ColumnChunk chunk_;
+  const bool has_repetitions_, has_definitions_;
+
+  std::mutex mutex_;
   int64_t position_;
-  std::vector<uint8_t> ahead_;  // read with the last page, so that a header needs no read of its own
+  std::vector<uint8_t> spare_;  // the bytes before that, which were read with a header but lie after it
+  std::deque<std::pair<std::future<Page>, size_t>> ahead_;  // with their sizes
+  size_t ahead_bytes_ = 0;
 };
 
 }  // namespace headrace::parquet

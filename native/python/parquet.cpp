@@ -112,7 +112,9 @@ class ParquetReader {
 Numpy<int64_t> chunk_facts(nb::handle footer) {
   Array<int64_t> facts;
   for (const ChunkFacts& chunk : read_chunk_facts(Borrowed(footer).view())) {
-    for (const int64_t fact : {chunk.codec, chunk.encodings, chunk.nulls}) facts.push(fact);
+    for (const int64_t fact : {chunk.codec, chunk.encodings, chunk.nulls, chunk.entries, chunk.full_size,
+                               chunk.stored_size, chunk.data_start, chunk.dictionary_start})
+      facts.push(fact);
   }
   return to_numpy(facts);
 }
@@ -120,7 +122,7 @@ Numpy<int64_t> chunk_facts(nb::handle footer) {
 const Bindings bindings([](nb::module_& parent) {
   nb::module_ module = parent.def_submodule("parquet", "Decodes the common pages of Parquet into Arrow arrays.");
   nb::exception<Unhandled>(module, "Unhandled");
-  module.def("chunk_facts", chunk_facts, "footer"_a, "The codec, encodings and nulls of each column chunk in turn.");
+  module.def("chunk_facts", chunk_facts, "footer"_a, "The fields of ChunkFacts for each column chunk in turn.");
   nb::class_<PageCodec>(module, "PageCodec")
       .def_static("snappy",
                   [] {

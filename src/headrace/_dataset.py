@@ -1,7 +1,7 @@
 """`hr.dataset`: files, and what their records hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from headrace._columns import rows_in
 from headrace._data import Data
 from headrace._errors import UsageError, check_choice
 from headrace._features.infer import Features, check_features
+from headrace._features.origin import Origin
 from headrace._features.specs import Raw
 from headrace._formats.arrow.memory import as_memory_table
 from headrace._formats.csv_options import CSV
@@ -44,10 +45,12 @@ class Dataset(Data):
     def count(self) -> int:
         """The number of records. Each file is read once, and its count is cached until it changes.
 
-        After `map`, `pack` or `holdout` it is the number of rows, which takes a pass over the data each time.
+        With `where=`, `map`, `pack` or `holdout` it is the number of rows, which takes a pass over the data each time.
         """
         if self._edited:
             return sum(map(rows_in, scan(self._source, editor=self._parts()[0].editor, bulk=True)))
+        if self._source.fileset.tested and self._source.skips:
+            return sum(map(rows_in, scan(self._source.with_features({"": Origin()}), bulk=True)))
         return int(self._counts[0].per_shard().sum())
 
     def records(self) -> Iterator[bytes]:
@@ -68,12 +71,22 @@ class Dataset(Data):
         return f"<headrace.Dataset of {len(files):,} files, {sum(file.size for file in files):,} bytes{edits}>"
 
 
+def _source_maker(where: Any) -> Callable[..., FileSource]:
+    if where is None:
+        return FileSource
+    from headrace._formats.condition import Condition  # these import pyarrow
+    from headrace._sources.where import FilteredSource
+
+    return partial(FilteredSource, Condition(where))
+
+
 def dataset(
     paths: Any,
     features: Any = None,
     *,
     format: str | CSV | None = None,
     split: str | None = None,
+    where: Any = None,
     compression: str | None = None,
     pattern: str | re.Pattern[str] | None = None,
     allow_empty: bool = False,
@@ -94,6 +107,8 @@ def dataset(
             format from its content, or for CSV from its name.
         split: Of a TFDS folder, such as "train" or "train[:90%]", whose features.json then gives the specs; or of a
             Hugging Face `DatasetDict` that was saved to disk.
+        where: A `pyarrow.compute.Expression` that rows must satisfy. It may name columns that are not features, and
+            partition folders. Folders and row groups that cannot match are not read.
         compression: Of the whole file: "none", "gzip", "zlib", "zstd", "bzip2", "xz", "lz4", "snappy" or "lzop". None
             tells it from each file's content. Parquet files are compressed inside, and need no setting.
         pattern: Keeps only the paths, relative to the folder, in which this regular expression is found.
@@ -109,12 +124,12 @@ def dataset(
     check_choice("format", kind, (None, *FORMATS))
     check_choice("compression", compression, (None, *COMPRESSIONS))
     check_choice("on_corrupt", on_corrupt, ("raise", "skip"))
-    wanted = check_features(features)
+    wanted, make_source = check_features(features), _source_maker(where)
     skip, table = on_corrupt == "skip", as_memory_table(paths)
     if (table or split) and pattern is not None:
         raise UsageError("pattern= chooses among a folder's files, so it cannot be used with split= or a table.")
     if table is not None and split is None:
-        return Dataset(FileSource([table], wanted, None, None, skip))
+        return Dataset(make_source([table], wanted, None, None, skip))
     given = path_list(paths)
     options: dict[str, Any] = {"filesystem": filesystem, "retry": retry, "cache": cache}
     list_exactly = partial(list_files, **options)
@@ -126,4 +141,4 @@ def dataset(
     else:
         shards = shards_of_split(given, split, list_exactly, wanted, allow_empty=allow_empty)
     named = list(map(str, given))
-    return Dataset(FileSource(shards.files, shards.wanted, format, compression, skip, named, parts=shards.parts))
+    return Dataset(make_source(shards.files, shards.wanted, format, compression, skip, named, False, shards.parts))

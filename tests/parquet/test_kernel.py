@@ -189,6 +189,19 @@ def test_long_snappy_pages(tmp_path, values, by_pyarrow):
     assert not by_pyarrow
 
 
+@pytest.mark.parametrize("compression", ["snappy", "gzip"])
+def test_threads_that_share_a_column_keep_its_order_and_meet_damage_in_turn(tmp_path, compression):
+    ids = np.arange(400_000)
+    options = {"compression": compression, "use_dictionary": False, "data_page_size": 9000, "write_page_checksum": True}
+    path = write_table(tmp_path / "t", {"ids": pa.FixedSizeListArray.from_arrays(ids, 4)}, **options)
+    assert (hr.dataset(path).load(threads=4)["ids"].ravel() == ids).all()
+    stored = bytearray(path.read_bytes())
+    stored[len(stored) // 2] ^= 1
+    path.write_bytes(stored)
+    with pytest.raises(hr.CorruptDataError, match="row 64 "):
+        hr.dataset(path).load(threads=4)
+
+
 def test_the_portable_path_agrees(tmp_path):
     rng = np.random.default_rng(0)
     path = write_table(tmp_path / "t", {str(bits): rng.integers(2**bits, size=40_000) for bits in range(0, 17, 3)})

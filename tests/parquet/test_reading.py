@@ -235,6 +235,13 @@ class TestDamage:
                 refused += 1
         assert refused > 20
 
+    def test_a_column_whose_levels_disagree_with_its_histogram_does_not_abort(self, tmp_path):
+        """The schema names a column's type and repetition, and then the column."""
+        path = write_table(tmp_path / "t", {"a": [1], "b": [[2]]}, store_schema=False)
+        path.write_bytes(path.read_bytes().replace(b"\x25\x02\x18\x07element", b"\x25\x00\x18\x07element"))
+        with pytest.raises(hr.CorruptDataError, match="histogram"):
+            hr.dataset(path).load()
+
     def test_skipping_passes_over_rows_with_nulls(self, tmp_path):
         write_table(tmp_path / "t", {"id": [1, None, 3]})
         with pytest.warns(UserWarning, match="is null"):

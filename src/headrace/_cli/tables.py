@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from headrace._adapters.arrow import to_array, to_table
+from headrace._adapters.arrow import to_table
 from headrace._cli.output import progress, warn_of
 from headrace._cli.walk import filled_shards, specs_from, total_bytes, walk_files
 from headrace._columns import Ragged
+from headrace._decoders.arrow.arrays import to_array
 from headrace._decoders.arrow.carried import Carried, carried_schema
 from headrace._errors import SchemaError
 from headrace._features.base import DrawKeys, Request, Spec, Stored

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from headrace._errors import CorruptDataError
 from headrace._features.base import DrawKeys
@@ -17,6 +17,9 @@ from headrace._formats.partitions import Partitions
 from headrace._records.source import Chunk, Extent, RecordSet, Span
 from headrace._storage.files import File
 from headrace._types import Columns, Ints, Json
+
+if TYPE_CHECKING:
+    from headrace._formats.condition import Condition
 
 
 class Encoding(NamedTuple):
@@ -40,6 +43,12 @@ class FileSet:
     surveyed: bool = False  # the survey that `resolve` is given has been made, and its nulls must be accepted
     csv: CSV = field(default_factory=CSV)
     named: Collection[str] = ()  # the stored names that the user gave, which are known before any feature is inferred
+    where: Condition | None = None
+
+    @property
+    def tested(self) -> list[str]:
+        """The columns that must be read for `where`, whether or not they are features."""
+        return [] if self.where is None else self.where.columns
 
     @cached_property
     def partitions(self) -> Partitions:

@@ -63,6 +63,14 @@ class Partitions:
         every = map(self.of, range(len(self._files) if self.names else 0))
         return frozenset(name for values in every for name in self.names if values.get(name) is None)
 
+    def is_everywhere(self, name: str) -> bool:
+        """Whether every file lies in a folder of that name, be its value null."""
+        return name in self.names and name not in self._lacking
+
+    @cached_property
+    def _lacking(self) -> set[str]:
+        return {name for shard in range(len(self._files)) for name in self.names - self.of(shard).keys()}
+
     def dtype(self, name: str) -> str:
         return "bytes" if name in self._textual else "int64"
 

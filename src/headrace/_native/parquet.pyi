@@ -12,7 +12,7 @@ class Unhandled(Exception):
     pass
 
 def chunk_facts(footer: object) -> Annotated[NDArray[numpy.int64], dict(shape=(None,))]:
-    """The codec, encodings and nulls of each column chunk in turn."""
+    """The fields of ChunkFacts for each column chunk in turn."""
 
 class PageCodec:
     @staticmethod

@@ -12,7 +12,7 @@ from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 from ray.data.extensions import ArrowTensorArray
 
-from headrace._adapters.arrow import to_array
+from headrace._decoders.arrow.arrays import to_array
 from headrace._ray.parts import divide, read_part
 from headrace._records.source import Source, Span
 from headrace._stages.edits.editor import Editor

@@ -67,8 +67,11 @@ class FileSource:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments, {"_known": {k: v for k, v in self._known.items() if k in _PICKLED}}
 
+    def _alike(self, *arguments: Any) -> "FileSource":
+        return FileSource(*arguments)
+
     def with_features(self, wanted: Wanted, *, as_stored: bool = False) -> "FileSource":
-        source = FileSource(self.fileset.files, wanted, *self._arguments[2:6], as_stored, self._parts)
+        source = self._alike(self.fileset.files, wanted, *self._arguments[2:6], as_stored, self._parts)
         source.fileset.encodings, source._detector = self.fileset.encodings, self._detector
         source._known |= {name: self._known[name] for name in ("shards", "survey") if name in self._known}
         return source
@@ -76,7 +79,7 @@ class FileSource:
     def with_files(self, files: Sequence[File]) -> "FileSource":
         """Other files, read with the same features."""
         parts = {id(file): part for file, part in zip(self.fileset.files, self._parts, strict=False)}
-        source = FileSource(files, *self._arguments[1:7], [parts[id(file)] for file in files if parts])
+        source = self._alike(files, *self._arguments[1:7], [parts[id(file)] for file in files if parts])
         source._known["features"] = self.features()
         return source
 
@@ -122,12 +125,12 @@ class FileSource:
 
     def shards(self) -> ShardTable:
         def table() -> ShardTable:
-            files, read_as = self.fileset.files, f"{self._arguments[2]} {self._compression} {self.skips}"
+            files, read_as = self.fileset.files, f"{self._arguments[2]} {self._compression} {self.fileset.skip_damage}"
             versions = [f"{file.size} {file.version} {read_as}" for file in files]
             table = ShardTable(
                 [file.path for file in files], np.array([file.size for file in files], np.int64), None, versions
             )
-            return narrowed(table, self._parts, skip=self.skips) if self._parts else table
+            return narrowed(table, self._parts, skip=self.fileset.skip_damage) if self._parts else table
 
         return self._once("shards", table)
 
@@ -175,7 +178,7 @@ class FileSource:
     def extents(self, shards: Sequence[int]) -> list[list[Extent]]:
         def of(shard: int) -> list[Extent]:
             stored = self.format_of(shard).extents(shard)
-            return self._parts[shard].extents(stored, skip=self.skips) if self._parts else stored
+            return self._parts[shard].extents(stored, skip=self.fileset.skip_damage) if self._parts else stored
 
         return self._map(of, shards)
 
@@ -183,7 +186,7 @@ class FileSource:
         chunks = self.read_whatever_is_left(spans, mark, grain)
         return (
             self._remains.watch(chunks, [self.fileset.files[span.shard].path for span in spans])
-            if self.skips
+            if self.fileset.skip_damage
             else chunks
         )
 
@@ -193,7 +196,7 @@ class FileSource:
         shard, file = spans[0].shard, self.fileset.files[spans[0].shard]
         if self._parts and not self._parts[shard].is_whole(file.size):
             chunks = self.format_of(shard).read([Span(shard, 0, file.size)], None, 0)
-            return self._parts[shard].cut(chunks, file.path, skip=self.skips)
+            return self._parts[shard].cut(chunks, file.path, skip=self.fileset.skip_damage)
         groups = [(format, list(alike)) for format, alike in groupby(spans, lambda span: self.format_of(span.shard))]
         if len(groups) == 1:
             return groups[0][0].read(spans, mark, grain)
@@ -285,7 +288,7 @@ class FileSource:
                 columns, missed = self._decode_rows(chunks, live, key)
             except BadRows as bad:
                 error = self._locate(bad, chunks, int(live[bad.rows[0]]))
-                if not self.skips:
+                if not self.fileset.skip_damage:
                     raise error from None
                 errors.append(error)
                 kept = np.delete(np.arange(len(refs)) if kept is None else kept, bad.rows)
@@ -296,7 +299,7 @@ class FileSource:
     def _decode_rows(self, chunks: list[Any], refs: Ints, key: int) -> tuple[Columns, list[str]]:
         def decode(format: Format, chunks: list[Any], refs: Ints) -> tuple[Columns, list[str]]:
             draw_keys = partial(record_keys, chunks, refs, key)
-            return self._decoder(format).decode(chunks, refs, draw_keys, all_faults=self.skips)
+            return self._decoder(format).decode(chunks, refs, draw_keys, all_faults=self.fileset.skip_damage)
 
         if len(self._formats) == 1 or not chunks:
             return decode(next(iter(self._formats.values())) if chunks else self._first_format(), chunks, refs)
@@ -307,7 +310,7 @@ class FileSource:
         chunk, row = chunks[ref >> 32], ref & ROW_MASK
         shard, position = int(chunk.shards[row]), int(chunk.positions[row])
         format = self.format_of(shard)
-        place = format.place(shard, position, numbered=not self.skips)
+        place = format.place(shard, position, numbered=not self.fileset.skip_damage)
         subject = "the record" if bad.feature is None else f"feature {bad.feature!r}"
         inferred = self._inferred and not bad.corrupt
         note = " Its spec was inferred from a sample; pass your own in features=." if inferred else ""

@@ -44,7 +44,7 @@ def _earlier_source(source: Source, files: Json) -> Source | None:
     listed, count = list(source.fileset.files), files["files"]
     oldest = np.sort(np.argsort([file.modified or 0 for file in listed], kind="stable")[:count])
     for candidate in (_former(source), [listed[index] for index in oldest], listed[:count], listed[::-1][:count][::-1]):
-        if len(candidate) == count and sum(file.size for file in candidate) == files["bytes"]:
+        if len(candidate) == count and sum(file.size for file in candidate) >= files["bytes"]:
             old = source.with_files(candidate)
             if describe_source(old).items() <= files.items():
                 return old
@@ -89,7 +89,7 @@ class Changes:
 
     def _check_files(self, source: Source, files: Json, ours: Json) -> Json:
         difference = data_difference(files, ours, source.shards().names, _WHOSE)
-        if files.get("edits") != ours.get("edits"):
+        if any(files.get(name) != ours.get(name) for name in ("edits", "where")):
             _refuse(difference, _RESTORE)
         old = _earlier_source(source, files)
         if old is None:

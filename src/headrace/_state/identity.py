@@ -37,7 +37,7 @@ def describe_source(source: Source) -> Json:
         "bytes": int(np.sum(table.weights)),
         "groups": "".join(_digest("\n".join(entries[low:high])) for low, high in pairwise(bounds)),
         "content": source.profile().digest,
-    }
+    } | ({"where": where.digest} if (where := getattr(source, "where", None)) else {})
 
 
 def difference(theirs: Json, ours: Json, sources: Sequence[Source], whose: str) -> str | None:
@@ -61,6 +61,8 @@ def option_differences(theirs: Json, ours: Json, whose: str) -> dict[str, str]:
 def data_difference(old: Json, new: Json, names: Sequence[str], whose: str) -> str:
     if old.get("edits") != new.get("edits"):
         return f"the dataset's edits are {old.get('edits', [])} in {whose} but {new.get('edits', [])} here"
+    if old.get("where") != new.get("where"):
+        return f"the dataset's where= is not the one in {whose}"
     if old["files"] != new["files"]:
         return f"{whose} has {old['files']:,} files, but this loader has {new['files']:,}"
     bounds = _group_bounds(new["files"])

@@ -238,11 +238,6 @@ class Pool:
         else:
             self.scope.start(self._work)
 
-    @property
-    def idle(self) -> int:
-        """How many more jobs would start at once."""
-        return max(self.size - self._unfinished, 0)
-
     def _work(self) -> None:
         _local.pool = self
         while True:
@@ -268,14 +263,17 @@ class Pool:
 
 
 def with_idle_threads(work: Callable[[], None], most: int) -> None:
-    """Runs `work` here, and beside that on the idle threads of this one's pool: on `most` threads in all."""
+    """Runs `work` here, and on the threads of this one's pool that fall idle meanwhile: on `most` threads in all.
+
+    Each call of `work` must take what is left of a common job.
+    """
     pool = _local.pool
-    helpers = [pool.submit(work) for _ in range(min(pool.idle, most - 1))] if pool else []
+    helpers = [pool.submit(work) for _ in range(min(pool.size, most) - 1)] if pool else []
     try:
         work()
     finally:
         for task in helpers:
-            task.run()  # if no other thread has, so that this never waits for a place in the pool
+            task.run()  # if no thread has yet, so that this never waits for a place in the pool
             task.wait()
     for task in helpers:
         task.result()

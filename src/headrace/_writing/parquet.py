@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from headrace._adapters.arrow import to_array
+from headrace._decoders.arrow.arrays import to_array
 from headrace._decoders.arrow.table import take_rows
 from headrace._decoders.arrow.types import common_type
 from headrace._errors import SchemaError

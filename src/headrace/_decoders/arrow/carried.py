@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from headrace._columns import offsets_of
 from headrace._decoders.arrow.borrow import single_run
-from headrace._decoders.arrow.leaves import is_list, item_type
+from headrace._decoders.arrow.leaves import enclosing_names, is_list, item_type
 from headrace._decoders.arrow.table import Form, Table, take_rows
 from headrace._decoders.arrow.types import can_hold, cast, extensions_in, with_wide_indices
 from headrace._errors import SchemaError
@@ -178,19 +178,26 @@ def project_field(schema: Any, key: str) -> Any:
     return None if found is None else pa.field(key, found.type)
 
 
-def _rows_of(tables: list[Table], refs: Ints, *, widen: bool) -> Any:
-    """One Arrow table of the rows, or a record batch, which is much cheaper to slice. May `widen` small indices."""
+def _rows_of(tables: list[Table], refs: Ints, columns: list[int] | None) -> Any:
+    """One Arrow table of the rows, or a record batch, which is much cheaper to slice.
+
+    `columns` are those to take if the tables need conforming, and then dictionaries get room to be joined.
+    """
+
+    def batch(index: int) -> Any:
+        return tables[index].batch if columns is None else tables[index].batch.select(columns)
+
     if (run := single_run(refs)) is not None:
-        return tables[run.table].batch.slice(run.start, len(refs))
+        return batch(run.table).slice(run.start, len(refs))
     breaks = np.flatnonzero(np.diff(refs) != 1) + 1
     if len(breaks) < _MOST_SLICES:
         runs = [(refs.item(low), high - low) for low, high in pairwise([0, *breaks.tolist(), len(refs)])]
-        return pa.Table.from_batches([tables[ref >> 32].batch.slice(ref & ROW_MASK, count) for ref, count in runs])
+        return pa.Table.from_batches([batch(ref >> 32).slice(ref & ROW_MASK, count) for ref, count in runs])
     order = np.argsort(refs)
     ranked = refs[order]
     groups = np.split(ranked, np.flatnonzero(np.diff(ranked >> 32)) + 1)
-    table = pa.Table.from_batches([take_rows(tables[each[0] >> 32].batch, each & ROW_MASK) for each in groups])
-    for index, type in enumerate(table.schema.types) if widen else ():
+    table = pa.Table.from_batches([take_rows(batch(each[0] >> 32), each & ROW_MASK) for each in groups])
+    for index, type in enumerate(table.schema.types) if columns else ():
         if (wide := with_wide_indices(type)) != type:
             table = table.set_column(index, table.field(index).with_type(wide), table.column(index).cast(wide))
     return take_rows(table, np.argsort(order))
@@ -198,9 +205,13 @@ def _rows_of(tables: list[Table], refs: Ints, *, widen: bool) -> Any:
 
 def decode_carried(schema: Any, names: list[str], tables: list[Table], refs: Ints) -> Columns:
     """The tables have one schema. A column that they lack is null. `names` are those of `schema`."""
-    table = pa.table({})
-    if len(refs) and (stored := tables[0].form.schema):
-        table = _rows_of(tables, refs, widen=stored != schema)
+    table, columns = pa.table({}), None
+    if len(refs):
+        if (stored := tables[0].form.schema) != schema:  # it may have more, which a condition needs
+            wanted = {each for name in names for each in enclosing_names(name)}
+            columns = [index for index, name in enumerate(stored.names) if name in wanted]
+        if columns != []:
+            table = _rows_of(tables, refs, columns)
     if table.schema != schema:
         table = pa.Table.from_batches([table]) if isinstance(table, pa.RecordBatch) else table
         table = pa.Table.from_arrays([_conformed(table, each, len(refs)) for each in schema], schema=schema)

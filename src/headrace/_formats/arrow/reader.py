@@ -118,7 +118,8 @@ class ArrowReader:
             chosen = [index for index, field in enumerate(schema) if _is_readable(field)]
         else:
             features = fileset.features()
-            chosen = self._chosen(schema, shard, keys := stored_keys(features) if isinstance(features, dict) else {})
+            keys = dict.fromkeys(fileset.tested) | (stored_keys(features) if isinstance(features, dict) else {})
+            chosen = self._chosen(schema, shard, keys)
         constants = {
             name: folders.scalar(name, text, keys[name])
             for name, text in folders.of(shard).items()

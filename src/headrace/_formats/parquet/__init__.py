@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from headrace._formats.parquet.reader import Sample
 
 _LEAST_ROW_BYTES = 32  # the loader keeps about this much for each row, however narrow
+_LONG_FOOTER_BYTES = 256 << 10  # shorter ones are parsed sooner than threads start
 
 
 class Parquet(Format):
@@ -87,7 +88,11 @@ class Parquet(Format):
         if not shards or any(fileset.encodings[shard].format != "parquet" for shard in shards):
             return resolve_features(wanted, survey)
         assert wanted is None or isinstance(wanted, list)
-        footers = parallel_map(reader.footers.of, shards, waits=fileset.files[shards[0]].remote)
+        remote = fileset.files[shards[0]].remote
+        slow = remote or reader.footers.of(shards[0]).size > _LONG_FOOTER_BYTES
+        footers = (
+            parallel_map(reader.footers.of, shards, waits=remote) if slow else list(map(reader.footers.of, shards))
+        )
         sound = {shard: footer for shard, footer in zip(shards, footers, strict=True) if footer.problem is None}
         if not sound and not fileset.skip_damage and footers[0].problem is not None:
             raise self._refusal(shards[0], 0, footers[0].problem)

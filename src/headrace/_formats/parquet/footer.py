@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections import OrderedDict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -56,14 +56,26 @@ class RowGroup(NamedTuple):
     offset: int  # in the file
     first: int  # row of the file
     rows: int
+    ruled_out: bool = False  # by `where=`, and so never read
 
 
 class ChunkFacts(NamedTuple):
-    """Of one leaf in one row group. pyarrow has these too, but aborts the process if they are damaged or unknown."""
+    """Of one leaf in one row group. pyarrow has these too, but aborts the process if some are damaged."""
 
     codec: int  # Parquet's number for it, or -1 if the chunk is encrypted
     encodings: int  # a bit for each of Parquet's numbers
     nulls: int  # with empty lists, or -1 if unknown
+    entries: int
+    full_size: int
+    stored_size: int
+    data_start: int
+    dictionary_start: int
+
+    @property
+    def range(self) -> tuple[int, int]:
+        """The bytes of the file that it takes."""
+        start = self.dictionary_start if 0 < self.dictionary_start < self.data_start else self.data_start
+        return start, start + self.stored_size
 
 
 @dataclass(frozen=True)
@@ -100,6 +112,10 @@ class Footer:
     def rows(self) -> int:
         return self.groups[-1].first + self.groups[-1].rows if self.groups else 0
 
+    @property
+    def wanted(self) -> list[RowGroup]:
+        return [group for group in self.groups if not group.ruled_out]
+
     def group_holding(self, row: int) -> RowGroup:
         return self.groups[bisect_right(self.groups, row, key=lambda group: group.first) - 1]
 
@@ -113,14 +129,6 @@ def schema_of(footer: Footer, leaves: list[int], int96_unit: str = "ns") -> Any:
         return footer.schema
     parsed = pq.ParquetFile(pa.BufferReader(b""), metadata=footer.metadata, coerce_int96_timestamp_unit=int96_unit)
     return parsed.reader.read_row_groups([], leaves, use_threads=False).schema.remove_metadata()
-
-
-def chunk_range(column: Any) -> tuple[int, int]:
-    """The bytes of the file that a column chunk takes."""
-    start = column.data_page_offset
-    if column.has_dictionary_page and 0 < column.dictionary_page_offset < start:
-        start = column.dictionary_page_offset
-    return start, start + column.total_compressed_size
 
 
 def _read_footer(file: File) -> Footer:
@@ -141,8 +149,8 @@ def _read_footer(file: File) -> Footer:
             pa.BufferReader(_MAGIC + stored), thrift_string_size_limit=limit, thrift_container_size_limit=limit
         )
         metadata, schema = parsed.metadata, parsed.schema_arrow
-        groups = _row_groups(metadata)
         facts = chunk_facts(stored).reshape(metadata.num_row_groups, metadata.num_columns, len(ChunkFacts._fields))
+        groups = _row_groups(metadata, facts)
     except (*UNREADABLE, Unhandled, ValueError) as error:
         text, remedy = problem_of(error)
         return unreadable(f"its Parquet footer cannot be read ({text})", remedy)
@@ -155,7 +163,7 @@ def _read_footer(file: File) -> Footer:
     return Footer(extents, groups, metadata, schema, schema_key(schema), size, digest, facts)
 
 
-def _row_groups(metadata: Any) -> list[RowGroup]:
+def _row_groups(metadata: Any, facts: Any) -> list[RowGroup]:
     """Their own counts are the ones to trust: some writers get the file's total wrong."""
     groups, first = [], 0
     for number in range(metadata.num_row_groups):
@@ -163,7 +171,7 @@ def _row_groups(metadata: Any) -> list[RowGroup]:
         if group.num_rows < 0 or group.num_columns != metadata.num_columns:
             raise pa.ArrowInvalid(f"row group {number} has {group.num_rows} rows and {group.num_columns} columns")
         if group.num_rows:
-            offset = chunk_range(group.column(0))[0] if group.num_columns else 0
+            offset = ChunkFacts._make(facts[number, 0].tolist()).range[0] if group.num_columns else 0
             groups.append(RowGroup(number, offset, first, group.num_rows))
             first += group.num_rows
     return groups
@@ -184,9 +192,21 @@ class Footers:
         if compression != "none":
             problem = Problem(f"it is a Parquet file inside {compression}", "Unpack it first")
             return Footer([Extent(0, file.size, cuttable=False)], problem=problem)
-        footer = self._kept[shard] = _read_footer(file)
+        footer = self._kept[shard] = self._pruned(_read_footer(file))
         with suppress(KeyError, RuntimeError):
             size = sum(each.size for each in list(self._kept.values()))
             while len(self._kept) > _MOST_FOOTERS or (size > _MOST_CACHED_BYTES and len(self._kept) > 2):
                 size -= self._kept.popitem(last=False)[1].size
         return footer
+
+    def _pruned(self, footer: Footer) -> Footer:
+        if (where := self._fileset.where) is None or not footer.groups:
+            return footer
+        from headrace._formats.parquet.pruning import groups_that_may_match  # which imports pyarrow.dataset
+
+        folders = set(filter(self._fileset.partitions.is_everywhere, where.columns))
+        kept = groups_that_may_match(footer.metadata, footer.schema, where, folders)
+        groups = [group._replace(ruled_out=group.number not in kept) for group in footer.groups]
+        pairs = zip(footer.extents, groups, strict=True)
+        extents = [each._replace(records=0) if group.ruled_out else each for each, group in pairs]
+        return replace(footer, groups=groups, extents=extents)

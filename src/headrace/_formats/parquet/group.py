@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._formats.parquet import kernel
-from headrace._formats.parquet.footer import Footer, RowGroup, chunk_range
+from headrace._formats.parquet.footer import Footer, RowGroup
 from headrace._formats.parquet.int96 import with_far_dates
 from headrace._formats.parquet.remote import RemoteRanges
 from headrace._formats.parquet.selection import Pace, Selection
@@ -25,8 +25,8 @@ def request(file: File, footer: Footer, group: RowGroup, leaves: list[int], budg
     """Starts to fetch some leaves of a remote row group, about `budget` bytes at a time."""
     if not file.remote:
         return None
-    chunks = footer.metadata.row_group(group.number)
-    return RemoteRanges(file, [chunk_range(chunks.column(leaf)) for leaf in leaves], budget)
+    chunks = footer.chunks(group)
+    return RemoteRanges(file, [chunks[leaf].range for leaf in leaves], budget)
 
 
 class GroupReader(ExitStack):

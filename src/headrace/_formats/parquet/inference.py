@@ -29,7 +29,7 @@ class Inference:
 
     def specs(self, surveyed: Nulls | None) -> dict[str, Spec]:
         """`surveyed` are the nulls of rows that have been read already."""
-        fileset, far = self._fileset, set[str]().union(*self._each(self._far_dates))
+        fileset, far = self._fileset, set[str]().union(*self._each(self._far_dates, lambda footer: footer.int96))
         schemas = {
             fileset.files[shard].path: fileset.partitions.add_fields(
                 _in_microseconds(footer, far), shard, self._names or ()
@@ -41,12 +41,14 @@ class Inference:
         nulls = None
         if surveyed is not None or not fileset.skip_damage:  # which passes over rows with nulls
             nulls = Nulls(frozenset(name for name in fileset.partitions.names if self._is_null_folder(name)))
-            for each in (surveyed or Nulls(), *self._each(self._nulls)):
+            for each in (surveyed or Nulls(), *self._each(self._nulls, lambda footer: footer.null_counts.any())):
                 nulls |= each
         return infer_from_schemas(schemas, self._names, as_stored=False, nulls=nulls)
 
-    def _each(self, ask: Callable[[int], T]) -> list[T]:
-        return parallel_map(ask, list(self._footers), waits=any(file.remote for file in self._fileset.files[:1]))
+    def _each(self, ask: Callable[[int], T], worth: Callable[[Footer], Any]) -> list[T]:
+        """Most footers leave no question open, and then no thread is started."""
+        shards = [shard for shard, footer in self._footers.items() if footer.groups and worth(footer)]
+        return parallel_map(ask, shards, waits=any(self._fileset.files[shard].remote for shard in shards))
 
     def _is_null_folder(self, name: str) -> bool:
         hidden = all(name in footer.schema.names for footer in self._footers.values())
@@ -72,23 +74,23 @@ class Inference:
     def _nulls(self, shard: int) -> Nulls:
         """A footer may lack the counts of nulls, and its count for a list includes the empty ones."""
         footer, shown, unsure = self._footers[shard], set[str](), dict[int, str]()
-        for index, leaf in self._leaves(footer).items() if footer.groups else ():
+        for index, leaf in self._leaves(footer).items():
             counts = footer.null_counts[:, index]
             if all(leaf.levels) and counts.max() > 0:
                 shown.add(leaf.name)
             if (leaf.levels or leaf.name not in shown) and counts.any() and not footer.is_required(index):
                 unsure[index] = leaf.name
-        groups = [group for group in footer.groups if footer.null_counts[group.number, list(unsure)].any()]
+        groups = [group for group in footer.wanted if footer.null_counts[group.number, list(unsure)].any()]
         return Nulls(frozenset(shown)) | null_leaves(self._probe(shard, set(unsure.values()), groups))
 
     def _far_dates(self, shard: int) -> set[str]:
         """The INT96 columns that have days which nanoseconds cannot count."""
         footer = self._footers[shard]
-        leaves = self._leaves(footer) if footer.int96 else {}
+        leaves = self._leaves(footer)
         names = {footer.schema.names[leaf.path[0]] for index, leaf in leaves.items() if index in footer.int96}
         return {
             field.name
-            for table in self._probe(shard, names, footer.groups)
+            for table in self._probe(shard, names, footer.wanted)
             for field in table.form.schema
             if field.type != footer.schema.field(field.name).type
         }
@@ -104,8 +106,8 @@ class Inference:
             return set(types)
         values: dict[str, set[Any]] = {name: set() for name, type in types.items() if pa.types.is_dictionary(type)}
         for shard, footer in self._footers.items():
-            unread = footer.rows
-            for table in self._probe(shard, set(values).intersection(footer.schema.names), footer.groups):
+            unread = sum(group.rows for group in footer.wanted)
+            for table in self._probe(shard, set(values).intersection(footer.schema.names), footer.wanted):
                 unread -= len(table)
                 for name, column in zip(table.form.schema.names, table.batch.columns, strict=True):
                     values[name].update(getattr(column, "dictionary", column).to_pylist())

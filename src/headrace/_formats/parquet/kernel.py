@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from headrace._formats.parquet.footer import ChunkFacts, Footer, RowGroup, chunk_range
+from headrace._formats.parquet.footer import UNREADABLE, ChunkFacts, Footer, RowGroup
 from headrace._formats.parquet.remote import RemoteRanges
-from headrace._native.parquet import PageCodec, ParquetReader, ParquetRows
+from headrace._native.parquet import PageCodec, ParquetReader, ParquetRows, Unhandled
 from headrace._storage.files import File
 from headrace._workers.threads import with_idle_threads
 
@@ -19,6 +19,7 @@ _NONE, _SNAPPY, _ZSTD = 0, 1, 6
 _ARROW_CODECS = {2: "gzip", 4: "brotli", _ZSTD: "zstd", 7: "lz4_raw"}
 _ENCODINGS = sum(1 << number for number in (0, 2, 3, 4, 8))
 _WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
+_PAGE_THREADS = 4  # that can keep busy with the pages of one long column
 _ZSTD_LIBRARIES = ("libzstd.so.1", "libzstd.1.dylib")
 
 
@@ -46,7 +47,14 @@ def _native_codecs() -> dict[int, PageCodec | None]:
 def _codec(number: int) -> PageCodec | None:
     if number in _native_codecs():
         return _native_codecs()[number]
-    return PageCodec.calling(pa.Codec(_ARROW_CODECS[number]).decompress)
+    return PageCodec.calling(partial(_decompress, _ARROW_CODECS[number]))
+
+
+def _decompress(codec: str, page: memoryview, size: int) -> Any:
+    try:
+        return pa.decompress(page, size, codec)  # a `pa.Codec` has state, and so cannot be shared by threads
+    except UNREADABLE:
+        raise Unhandled from None
 
 
 def handles(chunk: ChunkFacts, *, varies: bool) -> bool:
@@ -77,24 +85,18 @@ class KernelColumns:
     def __init__(
         self, file: File, remote: RemoteRanges | None, footer: Footer, group: RowGroup, leaves: list[int], schema: Any
     ) -> None:
-        chunks, columns = footer.metadata.row_group(group.number), footer.metadata.schema
-        codecs, described = [_codec(chunk.codec) for chunk in map(footer.chunks(group).__getitem__, leaves)], []
-        for leaf, codec in zip(leaves, codecs, strict=True):
-            chunk, column = chunks.column(leaf), columns.column(leaf)
-            counts = (
-                chunk.num_values,
-                _WIDTHS.get(column.physical_type, column.length),
-                column.max_repetition_level,
-                column.max_definition_level,
-            )
-            entries, width, repeated, defined = (max(count, 0) for count in counts)
-            start, stop = (min(max(place, 0), file.size) for place in chunk_range(chunk))
-            described.append((start, stop, entries, width, repeated, defined, codec))
+        chunks, columns, described = footer.chunks(group), footer.metadata.schema, []
+        for leaf in leaves:
+            chunk, column = chunks[leaf], columns.column(leaf)
+            start, stop = (min(max(place, 0), file.size) for place in chunk.range)
+            width = max(_WIDTHS.get(column.physical_type, column.length), 0)
+            levels = column.max_repetition_level, column.max_definition_level
+            described.append((start, stop, max(chunk.entries, 0), width, *levels, _codec(chunk.codec)))
         source = os.fsencode(file.path) if remote is None else remote.read_into
         self._reader = ParquetReader(source, file.size, schema.__arrow_c_schema__(), described, _crc32())
-        self._schema, self._most_threads = schema, len(leaves) if remote is None else 1
+        self._schema, self._most_threads = schema, len(leaves) + _PAGE_THREADS if remote is None else 1
 
     def read(self, rows: int, slack: int, *, together: bool) -> KernelBatch:
-        """Fewer rows if they are far larger than the last. With `together`, idle threads take some of the columns."""
+        """Fewer rows if they are far larger than the last. With `together`, idle threads take some of the work."""
         with_idle_threads(partial(self._reader.fill, rows, slack), self._most_threads if together else 1)
         return KernelBatch(self._schema, self._reader.take(rows))

@@ -64,7 +64,7 @@ class Sample:
             return iter(())
         selection = select_leaves(self.footer, None) if every_column else self.reader.selection(self.footer)
         constants = self.reader.constants(self.shard, self.footer, every_column=every_column)
-        return self.reader.peek(self.shard, self.footer.groups[0], selection, constants, self.rows)
+        return self.reader.peek(self.shard, self.footer.wanted[0], selection, constants, self.rows)
 
 
 class Reader:
@@ -79,7 +79,8 @@ class Reader:
     def _keys(self) -> dict[str, str | None]:
         if self._found_keys is None:
             features = self._fileset.features()
-            self._found_keys = stored_keys(features) if isinstance(features, dict) else {}
+            wanted = stored_keys(features) if isinstance(features, dict) else {}
+            self._found_keys = dict.fromkeys(self._fileset.tested) | wanted
         return self._found_keys
 
     def selection(self, footer: Footer) -> Selection:
@@ -98,9 +99,9 @@ class Reader:
 
     def sample(self, shard: int, size: int) -> Sample:
         footer, rows = self.footers.of(shard), 0
-        if footer.groups:
+        if footer.wanted:
             rows = size * footer.rows // self._fileset.files[shard].size
-            rows = min(max(rows, 1), footer.groups[0].rows, _MOST_SAMPLE_ROWS)
+            rows = min(max(rows, 1), footer.wanted[0].rows, _MOST_SAMPLE_ROWS)
         return Sample(self, shard, footer, rows)
 
     def peek(
@@ -124,7 +125,7 @@ class Reader:
 
     def _open_group(self, shard: int, start: int) -> tuple[Footer, RemoteRanges | None]:
         footer, file = self.footers.of(shard), self._fileset.files[shard]
-        if not footer.groups:
+        if not footer.groups or footer.group_at(start).ruled_out:
             return footer, None
         return footer, request(file, footer, footer.group_at(start), self.selection(footer).leaves, _REMOTE_BYTES)
 
@@ -136,7 +137,7 @@ class Reader:
         charge("storage", perf_counter() - began)
         if footer.problem is not None:
             yield self._pass_over(shard, 0, footer.problem, 1)
-        if not footer.groups:
+        if not footer.groups or footer.group_at(start).ruled_out:
             return
         group, selection, done = footer.group_at(start), self.selection(footer), 0
         # Damage is passed over by whole chunks, and must cost the same rows however the file is read.

@@ -22,12 +22,15 @@ class Limit(NamedTuple):
         return 1 << max(rows.bit_length() - 1, 0)
 
 
-# pyarrow is much faster with long chunks, which can be afforded when only one row group is being consumed.
-# Columns that are decoded side by side wait for the slowest at the end of each chunk, so theirs are longer still.
+# A long chunk keeps each dictionary in the cache for longer, and can be afforded when only one row group is being
+# consumed. Columns that are decoded side by side wait for the slowest at each chunk's end, so theirs are longer still.
+# Stored states rest on these, through `Selection.open_bytes`.
 _CHUNK, _LONE_CHUNK, _SHARED_CHUNK = Limit(4 << 20, 1 << 16), Limit(24 << 20, 1 << 16), Limit(40 << 20, 1 << 17)
-_FIRST_ROWS = 64  # where rows differ in size: the footer does not say how large they are once decoded
 _CHUNKS_HELD = 3  # a later row group is not read further ahead than this
-_COLUMN_BYTES = 5 << 18  # what pyarrow holds for a long column: its dictionary and a page
+_COLUMN_BYTES = 5 << 18  # what is held for a long column: its dictionary and a page
+
+_WHOLE = Limit(_CHUNKS_HELD * _LONE_CHUNK.bytes, 1 << 20)  # would be held at once anyway, so it needs no cutting
+_FIRST_ROWS = 64  # where rows differ in size: the footer does not say how large they are once decoded
 
 
 class Pace(NamedTuple):
@@ -65,14 +68,12 @@ class Selection(NamedTuple):
 
     def _sizes(self, footer: Footer, group: RowGroup) -> list[int]:
         """Roughly what each leaf of a row group takes once decoded."""
-        columns = footer.metadata.row_group(group.number)
-        sizes = []
+        chunks, sizes = footer.chunks(group), []
         for leaf, width, listed in zip(self.leaves, self.widths, self.listed, strict=True):
             if width and not listed:
                 sizes.append(width * group.rows)
             else:
-                column = columns.column(leaf)
-                sizes.append(max(column.total_uncompressed_size, (width or 4) * column.num_values, group.rows))
+                sizes.append(max(chunks[leaf].full_size, (width or 4) * chunks[leaf].entries, group.rows))
         return sizes
 
     def row_bytes(self, footer: Footer) -> int:
@@ -80,21 +81,25 @@ class Selection(NamedTuple):
 
     def open_bytes(self, footer: Footer) -> int:
         group = max(footer.groups, key=lambda group: group.rows)
-        sizes, held = self._sizes(footer, group), _CHUNKS_HELD * self.pace(footer, group, alone=True).limit.bytes
+        sizes = self._sizes(footer, group)
+        held = _CHUNKS_HELD * (_SHARED_CHUNK if _is_worth_sharing(sizes, group) else _LONE_CHUNK).bytes
         return min(sum(sizes), held) + sum(min(size, _COLUMN_BYTES) for size in sizes)
 
     def pace(self, footer: Footer, group: RowGroup, *, alone: bool) -> Pace:
-        limit, threads = _LONE_CHUNK if alone else _CHUNK, False
         sizes = self._sizes(footer, group)
-        if alone and len(self.leaves) > 1:
-            # Short row groups are read side by side, which costs less. One dominant column leaves nothing to share.
-            held = _CHUNKS_HELD * min(limit.bytes, sum(sizes) * limit.rows // group.rows)
-            if threads := sum(sizes) > held and max(sizes) < 0.75 * sum(sizes):
-                limit = _SHARED_CHUNK
+        threads = alone and _is_worth_sharing(sizes, group)
+        limit = _SHARED_CHUNK if threads else _LONE_CHUNK if alone else _CHUNK
+        if alone and all(self.widths) and sum(sizes) <= _WHOLE.bytes:  # the sizes of strings are only a guess
+            limit = _WHOLE
         even = all(self.widths) and not any(self.listed)
-        return Pace(
-            limit.rows_of(sum(self.widths)) if even else _FIRST_ROWS, limit, alone, threads, sum(sizes) / group.rows
-        )
+        first_rows = limit.rows_of(sum(self.widths)) if even else _FIRST_ROWS
+        return Pace(first_rows, limit, alone, threads, sum(sizes) / group.rows)
+
+
+def _is_worth_sharing(sizes: list[int], group: RowGroup) -> bool:
+    """Short row groups are read side by side, which costs less. One dominant column leaves nothing to share."""
+    held = _CHUNKS_HELD * min(_LONE_CHUNK.bytes, sum(sizes) * _LONE_CHUNK.rows // group.rows)
+    return len(sizes) > 1 and sum(sizes) > held and max(sizes) < 0.75 * sum(sizes)
 
 
 def _is_plain(type: Any) -> bool:
