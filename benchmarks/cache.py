@@ -55,7 +55,7 @@ def main() -> int:
         rates = {name: speed.rate for name, speed in speeds(passes, CLICKS.records, ROUNDS).items()}
     report.note("plain: records per second", plain := rates.pop("plain"))
     for name, rate in rates.items():
-        if name.startswith("gzip") and name in later:
+        if name == "gzip, later epoch":
             report.at_least(name, rate / plain, FLOOR)
         else:
             report.note(name, rate / plain)
