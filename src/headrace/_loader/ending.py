@@ -25,7 +25,7 @@ def by_votes(recipe: Recipe, lanes: Lanes, scope: Scope, agreement: Agreement) -
     """The ranks agree as they go, on the steps that come out of their transforms."""
     job, position = recipe.job, recipe.position
     sharing = job.shares(position)
-    if sharing and position.shares and not _all_placed(agreement, lanes):
+    if sharing and position.shares and position.step == agreement.first_step and not _all_placed(agreement, lanes):
         # A rank that has only another's state finds its place by sharing the tail again, and all must take part.
         again = position._replace(step=position.shared_from, lanes={}, shares=0, dropping=False)
         lanes = lanes_at(again, recipe.schedules, job.lanes, job.lane_count)

@@ -53,7 +53,7 @@ class Run:
     ) -> None:
         """One that runs `alone` does not wait for other ranks or talk to them."""
         self._options, self._start, self._stats, self._claims = job.options, position, stats, claims
-        self._equal_steps = job.equal_steps and not alone
+        self._equal_steps, self._votes = job.equal_steps and not alone, votes is not None
         self._waiting_since: list[float] = []
         self._error: BaseException | None = None
         self.held = Held(Batches([], [], lambda _: position.lanes), position.step, None)
@@ -77,7 +77,7 @@ class Run:
         job, scope = recipe.job, self.scope
         lanes = lanes_at(recipe.position, recipe.schedules, job.lanes, job.lane_count)
         if self._equal_steps and (votes is not None or job.runs_all_lanes):
-            groups = ending.by_votes(recipe, lanes, scope, votes or Alone())
+            groups = ending.by_votes(recipe, lanes, scope, votes or Alone(recipe.position.step))
         elif self._equal_steps and ending.needs_trial(recipe):
             groups = ending.by_trial(recipe, lanes, scope)
         else:
@@ -128,8 +128,9 @@ class Run:
         patience = None if self._equal_steps else _LOOK_AHEAD_SECONDS
         try:
             return self._wait(lambda end: self._outlet.upcoming(end, wait=self._yields), patience) is None
-        except Exception as error:  # the next step meets it, unless it is this wait's own
-            if self._equal_steps and isinstance(error, WorkerTimeoutError):
+        except Exception as error:
+            # The next step meets it. But ranks that vote hold this step back too, and would not join its collectives.
+            if self._votes or (self._equal_steps and isinstance(error, WorkerTimeoutError)):
                 raise
             return False
 

@@ -157,7 +157,8 @@ class Stages:
         join = LaneJoin(rows, self._lanes, layout, job.ranks.rank, job.uneven, cache(self._filler), filler)
         batch_bytes, self._batching = job.batch_size * max(self._row_bytes(), 1), join
         alone = self._step_by_step or data._weights or data._rewritten
-        steps = 1 if alone else int(min(max(Rules.UNIT_BYTES // batch_bytes, 1), Rules.UNIT_BATCHES))
+        in_window = min(self._recipe.schedules[0].plan(0).layout.window // layout.size, Rules.UNIT_BATCHES)
+        steps = 1 if alone else int(max(min(Rules.UNIT_BYTES // batch_bytes, in_window), 1))
         ahead = int(min(options.threads, max(DECODED_BYTES_AHEAD // (steps * batch_bytes), 1)))
         return join.groups(steps, self._pools.work, ahead, lambda: self._draining)
 

@@ -90,7 +90,7 @@ def lay_out(options: OrderOptions, profile: Profile, rewritten_bytes: float = 0)
         grain=layout.grain
         if layout.scatter
         else max(layout.grain // most, Rules.RECORDS_PER_SPAN * profile.record_weight),
-        bundle=max(layout.bundle // lanes, 1),
+        bundle=min(layout.bundle, max(Rules.PLACES // lanes, 1)),
         slots=layout.slots if options.shuffle.interleave else -(-layout.slots // lanes),
         window=max(window, layout.batch_group * options.shuffle.batches),
         max_bytes=-(-layout.max_bytes // lanes),

@@ -36,6 +36,8 @@ Deal = Callable[[list[str]], list[str] | None]  # from each rank's offer to each
 
 
 class Agreement(Protocol):
+    first_step: int
+
     def latest(self, topic: str) -> Json:
         """The value of the last decision that this rank knows of, or None."""
 
@@ -50,6 +52,9 @@ class Agreement(Protocol):
 
 class Alone:
     """The agreement of a rank that runs all lanes itself."""
+
+    def __init__(self, first_step: int) -> None:
+        self.first_step = first_step
 
     def latest(self, topic: str) -> Json:
         return None
@@ -72,6 +77,7 @@ class Votes:
         self._group, self._attempt, self._store = group, group.attempt, group.attempt.store
         self._rank, self._world = group.ranks[:2]
         self._name, self._start, self._pid = next(group.epochs), start, os.getpid()
+        self.first_step = start[-1]
         self._decisions: dict[str, Decision] = {}
         self._parts: dict[str, str | None] = {}
         self._current: set[str] = set()  # topics whose latest decision is known
