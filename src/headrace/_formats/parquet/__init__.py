@@ -89,10 +89,10 @@ class Parquet(Format):
             return resolve_features(wanted, survey)
         assert wanted is None or isinstance(wanted, list)
         remote = fileset.files[shards[0]].remote
-        slow = remote or reader.footers.of(shards[0]).size > _LONG_FOOTER_BYTES
-        footers = (
-            parallel_map(reader.footers.of, shards, waits=remote) if slow else list(map(reader.footers.of, shards))
-        )
+        if remote or reader.footers.of(shards[0]).size > _LONG_FOOTER_BYTES:
+            footers = parallel_map(reader.footers.of, shards, waits=remote)
+        else:
+            footers = list(map(reader.footers.of, shards))
         sound = {shard: footer for shard, footer in zip(shards, footers, strict=True) if footer.problem is None}
         if not sound and not fileset.skip_damage and footers[0].problem is not None:
             raise self._refusal(shards[0], 0, footers[0].problem)

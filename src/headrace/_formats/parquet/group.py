@@ -32,16 +32,16 @@ def request(file: File, footer: Footer, group: RowGroup, leaves: list[int], budg
 class GroupReader(ExitStack):
     """One pass over a row group. `remote` is from `request`, and is closed with it."""
 
-    def __init__(self, file: File, footer: Footer, group: RowGroup, remote: RemoteRanges | None) -> None:
+    def __init__(self, file: File, footer: Footer, group: RowGroup, pace: Pace, remote: RemoteRanges | None) -> None:
         super().__init__()
-        self._file, self._footer, self._group, self._remote = file, footer, group, remote
+        self._file, self._footer, self._group, self._pace, self._remote = file, footer, group, pace, remote
         self.remotes = [] if remote is None else [self.enter_context(remote)]
         self._kernel: kernel.KernelColumns | None = None
         self._others: Callable[[int], Any] | None = None
         self._order: list[int] = []  # where each column lies among the kernel's followed by the others
 
-    def start(self, selection: Selection, pace: Pace, *, use_kernel: bool) -> None:
-        self._pace, chunks, int96 = pace, self._footer.chunks(self._group), self._footer.int96
+    def start(self, selection: Selection, *, use_kernel: bool) -> None:
+        chunks, int96 = self._footer.chunks(self._group), self._footer.int96
         ours = [
             index
             for index, column in enumerate(selection.columns)

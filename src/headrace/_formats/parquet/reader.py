@@ -179,9 +179,9 @@ class Reader:
     def _pass(self, reading: _Reading, remote: RemoteRanges | None, *, use_kernel: bool) -> Iterator[Table]:
         file, group, pace = self._fileset.files[reading.shard], reading.group, reading.pace
         began, done, rows, schema = perf_counter(), 0, pace.first_rows, None
-        with GroupReader(file, reading.footer, group, remote) as reader:
+        with GroupReader(file, reading.footer, group, pace, remote) as reader:
             try:
-                reader.start(reading.selection, pace, use_kernel=use_kernel)
+                reader.start(reading.selection, use_kernel=use_kernel)
                 while done < reading.rows:
                     batch = reader.read(min(rows, reading.rows - done))
                     if not file.remote:  # a remote one checks each read itself
