@@ -1,5 +1,6 @@
 #include "core/shuffle.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace headrace {
@@ -12,20 +13,33 @@ void shuffle(int64_t* values, size_t count, uint64_t key) {
   }
 }
 
-uint64_t permute_index(uint64_t index, uint64_t count, uint64_t key) {
+void permute_indices(uint64_t* indices, size_t size, uint64_t count, uint64_t key) {
   // Halves of at least four bits: narrower networks reach only some permutations.
   int half = 4;
   while (half < 32 && (count - 1) >> (2 * half)) ++half;
   const uint64_t mask = (uint64_t{1} << half) - 1;
   key = scramble(key);
-  do {
-    uint64_t left = index >> half, right = index & mask;
-    for (uint64_t round = 0; round < 6; ++round) {
-      left = std::exchange(right, left ^ (scramble(key ^ (round << 32 | right)) & mask));
+  // Each index's rounds wait for each other, so many indices take each round together.
+  constexpr size_t kTogether = 256;
+  for (size_t start = 0; start < size; start += kTogether) {
+    uint64_t *walking[kTogether], values[kTogether];
+    size_t left = std::min(kTogether, size - start);
+    for (size_t at = 0; at < left; ++at) values[at] = *(walking[at] = indices + start + at);
+    while (left) {
+      for (uint64_t round = 0; round < 6; ++round) {
+        for (size_t at = 0; at < left; ++at) {
+          const uint64_t low = values[at] & mask;
+          values[at] = low << half | ((values[at] >> half) ^ (scramble(key ^ (round << 32 | low)) & mask));
+        }
+      }
+      size_t outside = 0;
+      for (size_t at = 0; at < left; ++at) {
+        *(walking[outside] = walking[at]) = values[outside] = values[at];
+        outside += values[at] >= count;
+      }
+      left = outside;
     }
-    index = left << half | right;
-  } while (index >= count);
-  return index;
+  }
 }
 
 }  // namespace headrace

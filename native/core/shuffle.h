@@ -20,7 +20,13 @@ inline uint64_t derive(uint64_t key, uint64_t value) { return scramble(scramble(
 // Fisher-Yates, in place.
 void shuffle(int64_t* values, size_t count, uint64_t key);
 
-// Entry `index` of a permutation of [0, count), without building it: a Feistel network with cycle walking.
-uint64_t permute_index(uint64_t index, uint64_t count, uint64_t key);
+// Replaces each index by that entry of a permutation of [0, count), without building it: a Feistel network with cycle
+// walking.
+void permute_indices(uint64_t* indices, size_t size, uint64_t count, uint64_t key);
+
+inline uint64_t permute_index(uint64_t index, uint64_t count, uint64_t key) {
+  permute_indices(&index, 1, count, key);
+  return index;
+}
 
 }  // namespace headrace

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "core/shuffle.h"
 #include "support.h"
@@ -27,8 +28,10 @@ const Bindings bindings([](nb::module_& module) {
       [](uint64_t start, uint64_t stop, uint64_t count, uint64_t key) {
         if (start > stop || stop > count) throw nb::value_error("indices out of range");
         Array<int64_t> permuted;
-        permuted.room(stop - start);
-        for (uint64_t index = start; index < stop; ++index) permuted.push(permute_index(index, count, key));
+        auto* const indices = reinterpret_cast<uint64_t*>(permuted.room(stop - start));
+        std::iota(indices, indices + (stop - start), start);
+        permute_indices(indices, stop - start, count, key);
+        permuted.advance(stop - start);
         return to_numpy(permuted);
       },
       "start"_a, "stop"_a, "count"_a, "key"_a);

@@ -8,7 +8,7 @@ import pytest
 
 import headrace as hr
 from headrace._sources.python.collate import collate
-from headrace._sources.python.rows import from_rows, stack_rows, to_rows
+from headrace._sources.python.rows import joined_rows, to_rows
 
 Pair = namedtuple("Pair", "left right")
 
@@ -45,9 +45,9 @@ def test_rows_give_back_the_examples_and_the_default_batch():
     for _ in range(300):
         make = random_maker(rng)
         examples = [make() for _ in range(rng.integers(1, 6))]
-        (layout, *_), rows = zip(*to_rows(examples), strict=True)
-        assert exactly(from_rows(layout, rows)) == exactly(examples)
-        assert exactly(stack_rows(layout, rows)) == exactly(collate(examples))
+        (layout, *_), rows = zip(*to_rows(examples).each(), strict=True)
+        assert exactly(joined_rows(layout, rows).examples()) == exactly(examples)
+        assert exactly(joined_rows(layout, rows).stacked()) == exactly(collate(examples))
 
 
 UNLIKE = [

@@ -122,9 +122,10 @@ class Stages:
         groups = self._batches(filler) if recipe.job.layout is None else self._joined(recipe.job.layout, filler)
         if limit is not None:
             groups = limit(self, groups)
-        yield from Transformer(work, recipe.convert, pool, processes, self._user_code).submit(
-            groups, lambda: self._draining
-        )
+        on_threads = self._finish.grouping if options.prefetch and not options.single_rows else None
+        grouping = on_threads if processes is None else processes.grouping
+        transformer = Transformer(work, recipe.convert, pool, processes, self._user_code, grouping)
+        yield from transformer.submit(groups, lambda: self._draining)
 
     def _row_bytes(self) -> float:
         return max(source.row_bytes() for source in self._options.data._sources)

@@ -19,6 +19,7 @@ from headrace._native import (
     images as images,
     packing as packing,
     parquet as parquet,
+    samples as samples,
     tensor as tensor,
     tfrecord as tfrecord,
     writing as writing

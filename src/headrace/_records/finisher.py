@@ -5,12 +5,15 @@ from typing import Any
 
 from headrace._records.source import Source
 from headrace._types import Columns
+from headrace._workers.grouping import Grouping
 
 PADDING = "is_padding"  # the column that marks filler
 
 
 class Finisher:
     """Turns a batch's columns into what the user sees: it pads them to their longest row, or collates examples."""
+
+    grouping: Grouping | None = None  # if a thread should finish quick batches several at a time
 
     def __init__(self, function: Callable[[Columns], Any] | None = None) -> None:
         self._function = function

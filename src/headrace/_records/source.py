@@ -128,3 +128,8 @@ class Source(Protocol):
 
     def finisher(self) -> Callable[[Columns], Any] | None:
         """A step that each whole batch needs before anyone sees it."""
+
+
+def only_picks(source: Source) -> bool:
+    """Whether a source says that its records need no decoding, so that a thread of their own would only slow them."""
+    return getattr(source, "only_picks", False)

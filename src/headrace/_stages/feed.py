@@ -7,6 +7,7 @@ from headrace._errors import HeadraceError
 from headrace._order.cursor import Cursor
 from headrace._order.plan import Plan, Schedule
 from headrace._order.windows import Window, windows
+from headrace._records.source import only_picks
 from headrace._stages.read_ahead import ReadAhead
 from headrace._workers.ahead import Ahead
 from headrace._workers.cpus import WAITING_THREADS
@@ -65,7 +66,10 @@ class PlanFeed:
     ) -> None:
         """`by_chance` says that a later stage may, by chance, keep no row of a pass."""
         formed = windows(schedule, rank, world, cursor, partial(ReadAhead, pools.reads, pools.lanes))
-        self._windows = Ahead(Pool(1, pools.scope), formed, windows_ahead(schedule.plan(0), pools))
+        plan = schedule.plan(0)
+        # Short windows of records that are already read ahead are formed sooner than a thread could hand them over.
+        on_demand = only_picks(plan.source) and not plan.layout.permutes
+        self._windows = formed if on_demand else Ahead(Pool(1, pools.scope), formed, windows_ahead(plan, pools))
         self._options, self._rank = (options := schedule.options), rank
         dealt = world > 1 and options.shuffle.files and options.partition != "files"
         sampled = min(options.keep_rate, options.file_keep_rate) < 1
@@ -74,10 +78,10 @@ class PlanFeed:
 
     @property
     def ready(self) -> bool:
-        return self._windows.ready
+        return isinstance(self._windows, Ahead) and self._windows.ready
 
     def get(self) -> Window | None:
-        return self._windows.get()
+        return next(self._windows, None)
 
     def note(self, rows: int, ends_pass: bool) -> None:
         self._rows += rows

@@ -11,7 +11,7 @@ from headrace._columns import concat, cut
 from headrace._order.keys import FULL
 from headrace._order.rules import Rules
 from headrace._order.windows import Window
-from headrace._records.source import Source
+from headrace._records.source import Source, only_picks
 from headrace._stages.decode import RowFilter, Unit, decode_unit
 from headrace._stages.feed import Feed, Pools
 from headrace._state.model import Cursors
@@ -207,7 +207,12 @@ class Rows:
                 seen = start - start % size, min(start - start % size + size, len(window.refs))
             unit = self._plan_unit(window, min(seen[1], self._stop))
             self._submitted += unit.stop - unit.start
-            self._tasks.append(self._pools.work.submit(decode_unit, window, unit, seen, self._filter))
+            task = Task(decode_unit, (window, unit, seen, self._filter), self._pools.work.scope)
+            self._tasks.append(task)
+            if only_picks(window.source):
+                task.run()
+            else:
+                self._pools.work.post(task.run)
 
     def _plan_unit(self, window: Window, stop: int) -> Unit:
         """A unit from the next row of the window to `stop`, still without its columns."""

@@ -13,16 +13,19 @@ from typing import Any, NamedTuple
 from headrace._errors import UsageError
 from headrace._order.keys import Use, derive
 from headrace._records.finisher import PADDING, Finisher
+from headrace._sources.python.examples import size_of
 from headrace._stages.batches import Batches
 from headrace._stages.callbacks import Callback
 from headrace._state.model import Lanes
 from headrace._types import Columns
+from headrace._workers.grouping import Grouping
 from headrace._workers.meter import charge
 from headrace._workers.processes import here
 from headrace._workers.processes.failure import Failure
 from headrace._workers.processes.pool import Processes
 from headrace._workers.threads import Pool, Task
 
+_CHEAP_BYTES = 1 << 20
 _ROWS_PER_TASK = 64  # when the loader yields single rows
 
 
@@ -72,6 +75,7 @@ class Transformer:
     pool: Pool
     processes: Processes | None
     runs_user_code: bool  # on each batch, which is then a task of its own
+    grouping: Grouping | None = None  # unless this says that several are quick enough to share one
 
     def submit(self, groups: Iterator[Batches], draining: Callable[[], bool]) -> Iterator[Batches | Task[Batches]]:
         """Batches that come while it is `draining` will be dropped, so they pass as they are."""
@@ -80,12 +84,20 @@ class Transformer:
             if not group.items or not (work.finish or work.single_rows or work.transforms):
                 yield self._converted(group)
                 continue
+            if self._is_cheap(group.items) and not draining():
+                yield self._made(group, *work.run(group.items, group.rank, group.number))
+                continue
             count = (_ROWS_PER_TASK if work.single_rows else 1) if self.runs_user_code else len(group.items)
             while group.items and not draining():
-                head = group.split(self.processes.batches_per_call if self.processes else count)
+                head = group.split(self.grouping.batches if self.grouping else count)
                 yield self.pool.submit(self._transform, head)
             if group.items:
                 yield group
+
+    def _is_cheap(self, batches: list[Columns]) -> bool:
+        """Whether they take none of the user's code, and less time than handing them to another thread would."""
+        size = None if self.work.transforms else self.work.finish.cheap_bytes(batches)
+        return size is not None and size <= _CHEAP_BYTES
 
     def _converted(self, group: Batches) -> Batches:
         if self.convert is not None:
@@ -93,7 +105,9 @@ class Transformer:
         return group
 
     def _transform(self, group: Batches) -> Batches:
-        results, error = self._run(group.items, group.rank, group.number)
+        return self._made(group, *self._run(group.items, group.rank, group.number))
+
+    def _made(self, group: Batches, results: list[list[Any]], error: Any) -> Batches:
         group.error = error.error() if isinstance(error, Failure) else error or group.error
         if group.done or any(len(steps) != 1 for steps in results):
             return self._converted(_as_steps(group, results))
@@ -102,15 +116,16 @@ class Transformer:
 
     def _run(self, batches: list[Columns], rank: int, number: int) -> tuple[list[list[Any]], Any]:
         work, processes = self.work, self.processes
-        if processes is None:
+        if self.grouping is None:
             return work.run(batches, rank, number)
-        if work.transforms or (size := work.finish.cheap_bytes(batches)) is None:
+        size = None if processes is None or work.transforms else work.finish.cheap_bytes(batches)
+        if processes is not None and size is None:
             made: tuple[list[list[Any]], Any] = processes.make_batches(
                 len(batches), BatchWork.run, work, batches, rank, number
             )
             return made
         began, made = perf_counter(), work.run(batches, rank, number)
-        processes.note_cost(len(batches), size, perf_counter() - began)
+        self.grouping.note(len(batches), size or size_of(made[0][:1]) * len(batches), perf_counter() - began)
         return made
 
 

@@ -10,7 +10,7 @@ from headrace._order.options import OrderOptions
 from headrace._order.rules import Rules
 from headrace._records.source import Decoded
 from headrace._sources.python.examples import EXAMPLE, PART, Assembly
-from headrace._types import Array, Columns, Ints
+from headrace._types import Array, Columns
 from headrace._workers.processes.pool import Processes
 
 
@@ -43,6 +43,10 @@ class PythonSource:
         """The most lanes that it can keep busy, and roughly its records."""
         raise NotImplementedError
 
+    @property
+    def only_picks(self) -> bool:
+        return not (self.use.filtered or self.use.rewritten)
+
     def finisher(self) -> Callable[[Columns], Any]:
         return self.use.assembly
 
@@ -55,15 +59,3 @@ class PythonSource:
     def _row_bytes_for(rows: int) -> float:
         """The size of a row at which the loader decodes `rows` at a time. That of an example is not known."""
         return Rules.UNIT_BYTES / rows
-
-
-def gather(values: Callable[[int], Array], refs: Ints, dtype: Any) -> Array:
-    """The entry for each ref, given the entries of each chunk."""
-    chunks, rows = refs >> 32, refs & 0xFFFFFFFF
-    if (chunks == chunks[0]).all():
-        return values(int(chunks[0])).take(rows)
-    order = np.argsort(chunks, kind="stable")
-    gathered = np.empty(len(refs), dtype)
-    for places in np.split(order, np.flatnonzero(np.diff(chunks[order])) + 1):
-        gathered[places] = values(int(chunks[places[0]]))[rows[places]]
-    return gathered

@@ -1,23 +1,25 @@
 """The default way to make a batch of examples."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from headrace._errors import SchemaError
-from headrace._sources.python.stacks import Row, is_plain_tensor, tensor_stack
+from headrace._native import samples
+from headrace._sources.python.stacks import LARGE, Row, is_plain_tensor, stack_alike, tensor_stack
 from headrace._types import Array
 from headrace._workers.processes import here
 
 _NUMBERS = (int, float, complex, np.number, np.bool_, np.datetime64)
-_LARGE = 4096  # bytes from which arrays are copied one by one, into memory that is warm or shared
 
 
 def collate(examples: Sequence[Any], name: str = "") -> Any:
     """Stacks numbers, arrays and tensors, and goes into dicts, tuples and lists. Anything else stays a list."""
     first = examples[0]
+    if (stack := stack_alike(examples)) is not None:
+        return stack
     if isinstance(first, np.ndarray):
         return _stack_arrays(examples, name)
     if isinstance(first, _NUMBERS):
@@ -49,7 +51,9 @@ def _first_leaf(values: Sequence[Any]) -> Any:
     return None
 
 
-def _by_key(examples: Sequence[Any], name: str) -> list[tuple[Any, list[Any]]]:
+def _by_key(examples: Sequence[Any], name: str) -> Iterable[tuple[Any, list[Any]]]:
+    if type(examples) is list and (fields := samples.fields_of(examples)) is not None:
+        return zip(examples[0], fields, strict=True)
     try:
         if len(set(map(len, examples))) == 1:
             return [(key, [example[key] for example in examples]) for key in examples[0]]
@@ -58,9 +62,9 @@ def _by_key(examples: Sequence[Any], name: str) -> list[tuple[Any, list[Any]]]:
     raise _unlike(examples, name)
 
 
-def _by_place(examples: Sequence[Any], name: str) -> list[tuple[Any, ...]]:
+def _by_place(examples: Sequence[Any], name: str) -> list[list[Any]]:
     try:
-        return list(zip(*examples, strict=True))
+        return list(map(list, zip(*examples, strict=True)))
     except (ValueError, TypeError):
         raise _unlike(examples, name) from None
 
@@ -98,7 +102,7 @@ def _stack_promoting(arrays: Sequence[Any], name: str) -> Array:
         if hasattr(first, "fill_value"):  # it is masked; naming that class would import numpy.ma
             masked: Array = np.ma.stack(arrays)
             return masked
-        if first.nbytes < _LARGE and not first.dtype.hasobject:
+        if first.nbytes < LARGE and not first.dtype.hasobject:
             return np.array(arrays)
         if any(each.shape != first.shape for each in arrays):
             raise ValueError
@@ -114,7 +118,7 @@ def _stack_tensors(tensors: Sequence[Any], name: str) -> Any:
     torch, first = sys.modules["torch"], tensors[0]
     if not all(isinstance(each, torch.Tensor) and each.shape == first.shape for each in tensors):
         raise _unlike(tensors, name)
-    large = is_plain_tensor(first) and first.nbytes >= _LARGE
+    large = is_plain_tensor(first) and first.nbytes >= LARGE
     if large and all(is_plain_tensor(each) and each.dtype == first.dtype for each in tensors):
         return torch.stack(tensors, out=tensor_stack(first, len(tensors)))
     return torch.stack(tensors)

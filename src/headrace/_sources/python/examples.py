@@ -3,8 +3,9 @@
 The loader orders them as two columns: which dataset of a mix each is from, and its index or the example itself.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
@@ -12,16 +13,19 @@ import numpy as np
 
 from headrace._columns.lists import as_column
 from headrace._errors import UsageError
+from headrace._native import samples
 from headrace._records.finisher import PADDING, Finisher
 from headrace._sources.python.collate import collate as default_collate
-from headrace._sources.python.rows import from_rows, stack_rows, to_rows
+from headrace._sources.python.held import HeldExamples
+from headrace._sources.python.rows import ByteRows, joined_rows, to_rows
 from headrace._types import Array, Columns
+from headrace._workers.grouping import Grouping
 from headrace._workers.meter import charge
 from headrace._workers.processes import here
 from headrace._workers.processes.pickling import unpack
 
 PART, EXAMPLE = "part", "example"
-_OBJECT_BYTES, _DEEPEST, _MOST_ITEMS = 32, 6, 64
+_TASK_SECONDS = 0.005
 
 
 def boxed(values: Sequence[Any]) -> Array:
@@ -30,8 +34,11 @@ def boxed(values: Sequence[Any]) -> Array:
 
 def pack_each(examples: Sequence[Any]) -> list[Any]:
     """In a worker: the examples in a form that the loader can pass on to another without unpickling them."""
-    if (rows := to_rows(examples)) is not None:
-        return rows
+    rows = to_rows(list(examples))
+    return pickle_each(examples) if rows is None else rows.each()
+
+
+def pickle_each(examples: Sequence[Any]) -> list[Any]:
     assert here.packer is not None
     try:
         return [packed if packed[1] else packed[0] for packed in map(here.packer.pack, examples)]
@@ -46,40 +53,33 @@ def unpack_each(packed: list[Any]) -> list[Any]:
     for each in packed:
         if type(each[0]) is str:
             rows.setdefault(each[0], []).append(each[1])
-    opened = {layout: iter(from_rows(layout, alike)) for layout, alike in rows.items()}
+    opened = {layout: iter(joined_rows(layout, alike).examples()) for layout, alike in rows.items()}
     return [
         unpack(each, []) if type(each) is bytes else next(opened[each[0]]) if type(each[0]) is str else unpack(*each)
         for each in packed
     ]
 
 
-def size_of(value: Any, depth: int = _DEEPEST) -> int:
-    """Roughly the memory that an example takes. Orders rest on it, so it looks at the content alone."""
-    kind = type(value)
-    if kind is int or kind is float or not depth:
-        return _OBJECT_BYTES
-    if kind is str or kind is bytes or kind is bytearray:
-        return _OBJECT_BYTES + len(value)
+def size_of(value: Any) -> int:
+    """Roughly the memory that an example or a batch takes. What cannot be measured counts as huge."""
+    try:
+        return samples.size_of(value, inside)
+    except Exception:  # a sparse tensor has no `nbytes`, for one
+        return sys.maxsize
+
+
+def inside(value: Any) -> int | Collection[Any]:
+    """The size of a value of a type that the kernel does not know, or the values that it holds. Orders rest on it."""
     if isinstance(value, dict):
-        items: Any = value.values()
-    elif isinstance(value, list | tuple | set):
-        items = value
-    elif isinstance(size := getattr(value, "nbytes", None), int):
-        return _OBJECT_BYTES + size
-    elif hasattr(value, "getbands"):  # a Pillow image
+        return value.values()
+    if isinstance(value, list | tuple | set):
+        return value
+    if isinstance(size := getattr(value, "nbytes", None), int):
+        return samples.OBJECT_BYTES + size
+    if hasattr(value, "getbands"):  # a Pillow image
         return int(value.width * value.height * len(value.getbands()))
-    elif isinstance(value, Mapping):
-        items = value.values()
-    else:
-        items = getattr(value, "__dict__", {}).values()
-    count, total = len(items), 0
-    for each in items if count <= _MOST_ITEMS else islice(items, _MOST_ITEMS):
-        # This runs for every example of a stream, so the commonest fields are spared a call.
-        if (kind := type(each)) is int or kind is float:
-            total += _OBJECT_BYTES
-        else:
-            total += _OBJECT_BYTES + each.nbytes if kind is np.ndarray else size_of(each, depth - 1)
-    return _OBJECT_BYTES + (total if count <= _MOST_ITEMS else total * count // _MOST_ITEMS)
+    fields: Mapping[Any, Any] = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+    return fields.values()
 
 
 def examples_as_columns(examples: Sequence[Any]) -> Columns:
@@ -102,6 +102,7 @@ class Assembly(Finisher):
 
     def __init__(self, collate: Callable[[list[Any]], Any] | None) -> None:
         self._collate, self.stacks = collate or default_collate, collate is None
+        self.grouping = Grouping(_TASK_SECONDS)
         self.fetchers: list[Callable[[list[Any]], Any]] = []
 
     def __bool__(self) -> bool:
@@ -109,24 +110,31 @@ class Assembly(Finisher):
 
     def __call__(self, columns: Columns) -> Any:
         began = perf_counter()
-        if (layout := self._layout_of(columns)) is not None:
-            batch = stack_rows(layout, [row for _, row in columns[EXAMPLE].tolist()])
-        else:
-            batch = self._collate(self._examples(columns))
+        rows = self._as_rows(columns[EXAMPLE])
+        batch = self._collate(self._examples(columns)) if rows is None else rows.stacked()
         charge("transform", perf_counter() - began)
         return self._marked(batch, columns.get(PADDING))
 
-    def _layout_of(self, columns: Columns) -> str | None:
-        """Not None if the examples are alike rows that only need stacking, which takes none of the user's code."""
-        if not self.stacks or any(fetch is not unpack_each for fetch in self.fetchers):
+    def _as_rows(self, entries: Any) -> ByteRows | None:
+        if isinstance(entries, HeldExamples) and entries.rows is not None:
+            return entries.rows
+        if not self._row_bytes(entries):
             return None
-        layouts = {each[0] for each in columns[EXAMPLE].tolist()}
-        return layout if len(layouts) == 1 and type(layout := layouts.pop()) is str else None
+        return joined_rows(entries.tolist()[0][0], [row for _, row in entries.tolist()])
+
+    def _row_bytes(self, entries: Any) -> int:
+        """Above 0 if the examples are alike rows that only need stacking, which takes none of the user's code."""
+        if isinstance(entries, HeldExamples) and entries.rows is not None:
+            return entries.rows.table.size
+        if not self.stacks or self.fetchers.count(unpack_each) < len(self.fetchers):
+            return 0
+        packed = entries.tolist()
+        layouts = {each[0] for each in packed}
+        return len(packed) * len(packed[0][1]) if len(layouts) == 1 and type(layouts.pop()) is str else 0
 
     def cheap_bytes(self, batches: list[Columns]) -> int | None:
-        if not all(map(self._layout_of, batches)):
-            return None
-        return sum(len(batch[EXAMPLE]) * len(batch[EXAMPLE][0][1]) for batch in batches)
+        sizes = list(takewhile(bool, (self._row_bytes(batch[EXAMPLE]) for batch in batches)))
+        return sum(sizes) if len(sizes) == len(batches) else None
 
     def column(self, columns: Columns, name: str) -> Any:
         return [example[name] for example in self._examples(columns)]

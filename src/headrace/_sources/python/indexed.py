@@ -9,10 +9,11 @@ import numpy as np
 
 from headrace import _native
 from headrace._errors import UsageError
+from headrace._native import samples
 from headrace._order.keys import derive
 from headrace._order.rules import Rules
 from headrace._records.source import Chunk, Decoded, Extent, Profile, ShardTable, Span
-from headrace._sources.python.base import PythonSource, Use, gather
+from headrace._sources.python.base import PythonSource, Use
 from headrace._sources.python.examples import boxed, pack_each, unpack_each
 from headrace._sources.python.stacks import place, stacks_for
 from headrace._types import Array, Ints, Json
@@ -76,7 +77,7 @@ class _Places:
     def indices(self, count: int, key: int | None) -> Ints:
         if self._indices is None:
             places = self._base + self.positions
-            if key is not None:
+            if key is not None and len(places):
                 low = int(places[0])
                 places = _native.permute_indices(low, int(places[-1]) + 1, count, key)[places - low]
             self._indices = places
@@ -129,7 +130,9 @@ class IndexedSource(PythonSource):
 
     def indices(self, chunks: list[_Places], refs: Ints, key: int) -> Ints:
         order = key if self._permutes else None
-        return gather(lambda chunk: chunks[chunk].indices(self._count, order), refs, np.int64)
+        indices = np.empty_like(refs)
+        samples.gather_rows([chunk.indices(self._count, order) for chunk in chunks], refs, indices)
+        return indices
 
     def decode(self, chunks: list[_Places], refs: Ints, key: int) -> Decoded:
         indices = self.indices(chunks, refs, key)

@@ -4,18 +4,25 @@ import copy
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from itertools import repeat
+from time import perf_counter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from headrace._errors import StateError, UsageError
+from headrace._native import samples
 from headrace._order.keys import derive
 from headrace._order.seeding import generator, takes_rng
-from headrace._sources.python.examples import pack_each, size_of
+from headrace._sources.python.examples import inside, pickle_each
+from headrace._sources.python.held import HeldExamples
 from headrace._sources.python.marks import from_json, to_json
-from headrace._types import Json
+from headrace._sources.python.rows import to_rows
+from headrace._types import Ints, Json
 from headrace._workers.processes import here
 
 _HANDFUL_BYTES = 2 << 20
+_CALL_BYTES, _CALL_SECONDS = 512 << 10, 0.005
+_LARGEST_ROW = 1024  # bytes of an example from which making a row of it costs more than it saves
 _MARK_VERSION = 1
 AGAIN = "Pass hr.stream(lambda _: make_iterator(), 1), or an object with __iter__, so that it can be opened again."
 _reading = threading.local()
@@ -71,11 +78,24 @@ class Once:
 
 
 class Handful(NamedTuple):
-    examples: list[Any]
-    sizes: list[int]
+    examples: HeldExamples
+    sizes: Ints
     first: int  # examples of the shard before these
     mark: Json  # from which a pass would start with these
     last: bool
+
+
+class _Taken(NamedTuple):
+    """A handful as the stream gave it."""
+
+    examples: list[Any]
+    sizes: list[int]
+    first: int
+    mark: Json
+    last: bool
+
+    def held_as(self, examples: HeldExamples) -> Handful:
+        return Handful(examples, np.array(self.sizes, np.int64), self.first, self.mark, self.last)
 
 
 class Pass:
@@ -117,32 +137,43 @@ class Pass:
             warnings.warn(f"A stream's state cannot be stored, as {error}. Resuming will replay it.", stacklevel=1)
             return None
 
-    def take(self) -> Handful:
+    def take(self, *, as_rows: bool) -> Handful:
+        """With `as_rows`, small examples become rows of bytes if they can."""
+        taken = self._take()
+        rows = to_rows(taken.examples) if as_rows and sum(taken.sizes[:1]) <= _LARGEST_ROW else None
+        return taken.held_as(HeldExamples(rows or taken.examples, packed=False))
+
+    def take_packed(self) -> list[Handful]:
+        """In a worker: as many handfuls as are small and quick, since a call costs as much as making one."""
+        end, taken = perf_counter() + _CALL_SECONDS, [self._take()]
+        size = sum(taken[0].sizes)
+        while size < _CALL_BYTES and perf_counter() < end and not taken[-1].last and self._error is None:
+            more = self._take()
+            size += sum(more.sizes)
+            if more.mark is None and not more.last:  # no state can tell where it began
+                taken[-1].examples.extend(more.examples)
+                taken[-1].sizes.extend(more.sizes)
+            else:
+                taken.append(more)
+        return [
+            each.held_as(HeldExamples(to_rows(each.examples) or pickle_each(each.examples), True)) for each in taken
+        ]
+
+    def _take(self) -> _Taken:
         """The examples before an error come before it."""
         if self._error is not None:
             raise self._error
         first, mark = self._count, self._mark()
-        examples, sizes, room, most, last = [], [], _HANDFUL_BYTES, self._most, False
+        examples: list[Any] = []
+        sizes: list[int] = []
+        last = False
         here.seed(derive(self._key, first))
         _reading.divided = self._divided
         try:
-            # Looping over the iterator itself would call its `__iter__` again, which many take as a rewind.
-            for example in map(next, repeat(self._iterator)):
-                size = size_of(example)
-                examples.append(example)
-                sizes.append(size)
-                room -= size
-                if room <= 0 or len(sizes) == most:
-                    break
-            else:
-                last = True
+            last = samples.take(self._iterator, self._most, _HANDFUL_BYTES, inside, examples, sizes)
         except Exception as error:
             error.add_note(f"This was raised by shard {self._shard}, after {first + len(examples):,} examples.")
             self._error = error
         _reading.divided = False
         self._count += len(examples)
-        return Handful(examples, sizes, first, mark, last)
-
-    def take_packed(self) -> Handful:
-        handful = self.take()
-        return handful._replace(examples=pack_each(handful.examples))
+        return _Taken(examples, sizes, first, mark, last)

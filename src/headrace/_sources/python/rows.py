@@ -1,102 +1,100 @@
 """Small, alike examples as rows of bytes, which cost far less than a pickle each and can be stacked without a loop.
 
-It covers dicts and tuples of numbers and numeric arrays, and only where the same types and values come back.
+It covers dicts and tuples of numbers and numeric arrays, and only where the same types and values come back. A row is
+the bytes of an example's leaves, one after another.
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, repeat
-from operator import attrgetter
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._native import samples
 from headrace._types import Array, Json
 
 _WIDEST = 16 << 10  # bytes in a row; larger arrays cross through shared memory
 _DEEPEST, _MOST_FIELDS = 6, 256
-_PYTHON_NUMBERS = {bool: np.bool_, int: np.int64, float: np.float64}
+_PYTHON_NUMBERS = {bool: np.dtype(np.bool_), int: np.dtype(np.int64), float: np.dtype(np.float64)}
 _NUMERIC = "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
 _NUMPY_NUMBERS = {np.dtype(code).type for code in _NUMERIC}
+
+_Leaf = tuple[str, tuple[int, ...], int]  # its dtype's code, its shape and its bytes
 
 
 class _UnlikeError(Exception):
     pass
 
 
-def to_rows(examples: Sequence[Any]) -> list[tuple[str, bytes]] | None:
-    """Each example as its layout and its bytes, or None if they have no one layout."""
-    columns: list[Array] = []
+class ByteRows(NamedTuple):
+    layout: str
+    table: Array  # uint8, with a row for each example
+
+    def each(self) -> list[tuple[str, bytes]]:
+        """Each example as its layout and its bytes."""
+        return list(zip(repeat(self.layout), self.table.view(f"V{self.table.shape[1]}").ravel().tolist()))
+
+    def stacked(self) -> Any:
+        """What the default collate makes of the examples."""
+        return _stacked(*self._columns())
+
+    def examples(self) -> list[Any]:
+        return _examples(*self._columns())
+
+    def _columns(self) -> tuple[Json, Iterator[Array]]:
+        (tree, leaves), count = _parse(self.layout), len(self.table)
+        columns = [np.empty((count, *shape), code) for code, shape, _ in leaves]
+        samples.split_rows(self.table, count, columns)
+        return tree, iter(columns)
+
+
+def to_rows(examples: list[Any]) -> ByteRows | None:
+    """None if they have no one layout."""
+    leaves: list[_Leaf] = []
     try:
-        tree = _split(examples, columns, _DEEPEST)
-    except (_UnlikeError, OverflowError):
+        tree = _describe(examples[0] if examples else None, leaves, _DEEPEST)
+    except _UnlikeError:
         return None
-    layout = json.dumps([tree, [(column.dtype.char, column.shape[1:]) for column in columns]])
-    rows = np.concatenate([column.reshape(len(examples), -1).view(np.uint8) for column in columns], axis=1)
-    return list(zip(repeat(layout), rows.view(f"V{rows.shape[1]}").ravel().tolist()))
+    if (width := sum(size for _, _, size in leaves)) > _WIDEST:
+        return None
+    table = np.empty((len(examples), width), np.uint8)
+    return ByteRows(json.dumps([tree, leaves]), table) if samples.fill_rows(examples, table) else None
 
 
-def _split(values: Sequence[Any], columns: list[Array], depth: int) -> Json:
-    """Adds a column for each leaf, and returns how the leaves make up a value."""
-    kind = _only(type, values)
+def joined_rows(layout: str, rows: Sequence[bytes]) -> ByteRows:
+    return ByteRows(layout, np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), -1))
+
+
+def _describe(value: Any, leaves: list[_Leaf], depth: int) -> Json:
+    """Adds each leaf, and returns how the leaves make up the value."""
+    kind = type(value)
     if kind is dict or kind is tuple:
-        count = _only(len, values)
-        if not depth or not 0 < count <= _MOST_FIELDS:
+        if not depth or not 0 < len(value) <= _MOST_FIELDS:
             raise _UnlikeError
-        if kind is dict and (_only(type, keys := _flat(values)) is not str or keys != keys[:count] * len(values)):
+        if kind is tuple:
+            return [_describe(field, leaves, depth - 1) for field in value]
+        if set(map(type, value)) != {str}:
             raise _UnlikeError
-        fields = _flat(map(dict.values, values) if kind is dict else values)
-        trees = [_split(fields[place::count], columns, depth - 1) for place in range(count)]
-        return dict(zip(values[0], trees, strict=True)) if kind is dict else trees
-    if kind is np.ndarray:
-        first = values[0]
-        plain = first.dtype.type in _NUMPY_NUMBERS and first.dtype.isnative and first.dtype.metadata is None
-        if not plain or not first.ndim or not 0 < first.nbytes <= _WIDEST - _width(columns):
-            raise _UnlikeError
-        _only(attrgetter("shape"), values)
-        columns.append(np.array(values, _only(attrgetter("dtype"), values), order="C"))
-    elif kind in _PYTHON_NUMBERS or kind in _NUMPY_NUMBERS:
-        columns.append(np.fromiter(values, _PYTHON_NUMBERS.get(kind, kind), len(values)))
-    else:
+        return {key: _describe(field, leaves, depth - 1) for key, field in value.items()}
+    if (dtype := _PYTHON_NUMBERS.get(kind)) is not None:
+        leaves.append((dtype.char, (), dtype.itemsize))
+        return "python"
+    if kind not in _NUMPY_NUMBERS and not (kind is np.ndarray and _is_plain(value)):
         raise _UnlikeError
-    return "python" if kind in _PYTHON_NUMBERS else "numpy"
+    leaves.append((value.dtype.char, value.shape, value.nbytes))
+    return "numpy"
 
 
-def _only(trait: Callable[[Any], Any], values: Sequence[Any]) -> Any:
-    traits = list(map(trait, values))
-    if not traits or traits.count(traits[0]) < len(traits):
-        raise _UnlikeError
-    return traits[0]
-
-
-def _flat(groups: Any) -> list[Any]:
-    return list(chain.from_iterable(groups))
-
-
-def _width(columns: list[Array]) -> int:
-    return sum(column[0].nbytes for column in columns)
-
-
-def stack_rows(layout: str, rows: Sequence[bytes]) -> Any:
-    """What the default collate makes of the examples."""
-    return _stacked(*_columns(layout, rows))
-
-
-def from_rows(layout: str, rows: Sequence[bytes]) -> list[Any]:
-    return _examples(*_columns(layout, rows))
+def _is_plain(array: Array) -> bool:
+    dtype = array.dtype
+    return dtype.type in _NUMPY_NUMBERS and dtype.isnative and dtype.metadata is None and array.ndim * array.size > 0
 
 
 @lru_cache(256)
-def _parse(layout: str) -> tuple[Json, Any]:
-    tree, leaves = json.loads(layout)
-    return tree, np.dtype([("", code, tuple(shape)) for code, shape in leaves])
-
-
-def _columns(layout: str, rows: Sequence[bytes]) -> tuple[Json, Iterator[Array]]:
-    tree, dtype = _parse(layout)
-    table = np.frombuffer(b"".join(rows), dtype)
-    return tree, (table[name].copy() for name in dtype.names)
+def _parse(layout: str) -> Any:
+    return json.loads(layout)
 
 
 def _stacked(tree: Json, columns: Iterator[Array]) -> Any:

@@ -4,13 +4,17 @@ They are then still in the CPU's cache, and the next example reuses their memory
 """
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from headrace._native import samples
+from headrace._types import Array
 from headrace._workers.processes import here
 
+LARGE = 4096  # bytes from which arrays are copied one by one, into memory that is warm or shared
 _SMALLEST = 32 << 10  # bytes
 _MOST_FIELDS = 64  # a longer list is taken to hold numbers
 
@@ -32,6 +36,18 @@ def is_plain_tensor(value: Any) -> bool:
         return False
     special = value.requires_grad or value.is_quantized or value.is_nested
     return bool(value.is_cpu and value.layout == torch.strided and not special)
+
+
+def stack_alike(values: Sequence[Any]) -> Array | None:
+    """What `np.array` makes of Python ints, of Python floats, or of alike small arrays, but sooner. Else None."""
+    first, kind = values[0], type(values[0])
+    if kind is int or kind is float:
+        stack = np.empty(len(values), np.int64 if kind is int else np.float64)
+    elif kind is np.ndarray and first.nbytes < LARGE and first.dtype.kind in "biufc" and first.dtype.isnative:
+        stack = np.empty((len(values), *first.shape), first.dtype)
+    else:
+        return None
+    return stack if type(values) is list and samples.fill_rows(values, stack) else None
 
 
 def tensor_stack(first: Any, count: int) -> Any:

@@ -12,8 +12,9 @@ from headrace._columns import offsets_of
 from headrace._errors import UsageError
 from headrace._order.rules import Rules
 from headrace._records.source import Chunk, Decoded, Extent, Profile, ShardTable, Span
-from headrace._sources.python.base import PythonSource, Use, gather
-from headrace._sources.python.examples import boxed, unpack_each
+from headrace._sources.python.base import PythonSource, Use
+from headrace._sources.python.examples import EXAMPLE, boxed, unpack_each
+from headrace._sources.python.held import HeldExamples, gathered
 from headrace._sources.python.passes import AGAIN, Handful, Once, Opener, Pass
 from headrace._types import Array, Ints, Json
 from headrace._workers.meter import charge
@@ -23,7 +24,7 @@ _UNIT_ROWS = 1024
 
 
 class _Examples:
-    def __init__(self, shard: int, examples: Array, sizes: Ints, positions: Ints) -> None:
+    def __init__(self, shard: int, examples: HeldExamples, sizes: Ints, positions: Ints) -> None:
         self._shard, self.examples, self.positions = shard, examples, positions
         self.offsets = offsets_of(sizes)
 
@@ -63,6 +64,11 @@ class StreamSource(PythonSource):
     def size(self) -> tuple[int, int]:
         return len(self._table.names), sys.maxsize
 
+    @property
+    def _only_stacked(self) -> bool:
+        """Whether the examples go to the default collate and nowhere else, so that no one sees the objects."""
+        return self.use.assembly.stacks and not self.use.mixed and self.use.options.batch_size > 1
+
     def shards(self) -> ShardTable:
         return self._table
 
@@ -94,25 +100,30 @@ class StreamSource(PythonSource):
         start = (self._opener, span.shard, span.key or 0, most, mark)
         processes = self.use.processes if self._in_workers else None
         # `len()` counts before any worker is started.
-        handfuls = _away(processes, start) if processes and (processes.team or not counting) else _here(start)
+        handfuls = (
+            _away(processes, start)
+            if processes and (processes.team or not counting)
+            else _here(start, self._only_stacked)
+        )
         for examples, sizes, first, own_mark, last in handfuls:
-            records = _Examples(span.shard, boxed(examples), np.array(sizes, np.int64), first + np.arange(len(sizes)))
+            records = _Examples(span.shard, examples, sizes, np.arange(first, first + len(sizes)))
             yield Chunk(records, own_mark, left=0.0 if last else 1.0)
             if last:
                 return
 
     def decode(self, chunks: list[_Examples], refs: Ints, key: int) -> Decoded:
-        return self._decoded(gather(lambda chunk: chunks[chunk].examples, refs, object))
+        examples = gathered([chunk.examples for chunk in chunks], refs)
+        return Decoded({EXAMPLE: examples}) if self._only_stacked else self._decoded(boxed(examples.tolist()))
 
     def row_bytes(self) -> float:
         return self._row_bytes_for(Rules.FILTERED_EXAMPLES if self.use.filtered else _UNIT_ROWS)
 
 
-def _here(start: tuple[Any, ...]) -> Iterator[Handful]:
+def _here(start: tuple[Any, ...], as_rows: bool) -> Iterator[Handful]:
     began = perf_counter()
     opened = Pass(*start)
     while True:
-        handful = opened.take()
+        handful = opened.take(as_rows=as_rows)
         charge("transform", perf_counter() - began)
         yield handful
         began = perf_counter()
@@ -121,4 +132,4 @@ def _here(start: tuple[Any, ...]) -> Iterator[Handful]:
 def _away(processes: Processes, start: tuple[Any, ...]) -> Iterator[Handful]:
     resident = processes.settle(Pass, *start)
     while True:
-        yield resident.call(Pass.take_packed)
+        yield from resident.call(Pass.take_packed)

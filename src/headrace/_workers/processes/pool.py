@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._errors import UsageError, WorkerError
+from headrace._workers.grouping import Grouping
 from headrace._workers.meter import charge
 from headrace._workers.processes import here
 from headrace._workers.processes.channel import lay_out
@@ -19,8 +20,7 @@ from headrace._workers.processes.memory import anonymous_file
 from headrace._workers.processes.pickling import FirstPacker, Shared
 
 _BYTES_AHEAD = 256 << 20  # of finished batches, for each process
-# A call costs as much as making a small batch, so it carries as many batches as stay within these.
-_CALL_SECONDS, _CALL_BYTES, _CALL_BATCHES = 0.01, 1 << 20, 32
+_CALL_SECONDS = 0.01
 _GRACE, _PATIENCE = 1.0, 1.0  # seconds for workers to exit by themselves, and then to die
 
 
@@ -134,8 +134,7 @@ class Processes:
         self._objects: list[Any] = []
         self._team: Team | None = None
         self._numbers = itertools.count()
-        self._call_bytes = 0  # of the largest recent result
-        self.batches_per_call = 1
+        self.grouping = Grouping(_CALL_SECONDS)
 
     def share(self, *objects: Any) -> None:
         """Each worker gets its own copy of these when it starts. Calls then only name them."""
@@ -168,14 +167,8 @@ class Processes:
     def make_batches(self, count: int, function: Callable[..., Any], *arguments: Any) -> Any:
         """Like `call`, for `count` batches."""
         result, size, seconds = self._running().call(None, function, *arguments)
-        self.note_cost(count, size, seconds)
+        self.grouping.note(count, size, seconds)
         return result
-
-    def note_cost(self, count: int, size: int, seconds: float) -> None:
-        """The cost of batches sets the read-ahead, and how many the next calls carry."""
-        self._call_bytes = max(size, self._call_bytes * 7 // 8)
-        growth = min(_CALL_SECONDS / max(seconds, 1e-6), _CALL_BYTES / self._call_bytes, 4)
-        self.batches_per_call = min(max(int(count * growth), 1), _CALL_BATCHES)
 
     def settle(self, make: Callable[..., Any], *arguments: Any) -> Resident:
         """Makes an object in the worker that keeps fewest."""
@@ -187,5 +180,5 @@ class Processes:
 
     def depth(self, prefetch: int) -> int:
         """How many calls may be answered or under way. With two each, workers never wait for their next."""
-        fitting = _BYTES_AHEAD * self.count // (self._call_bytes or _BYTES_AHEAD)
+        fitting = _BYTES_AHEAD * self.count // (self.grouping.call_bytes or _BYTES_AHEAD)
         return max(min(prefetch + 2 * self.count, fitting), 1)

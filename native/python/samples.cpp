@@ -1,0 +1,286 @@
+// The loops over a Python dataset's examples. They hold the GIL, and leave every uncommon type to Python.
+#include <nanobind/stl/optional.h>
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+#include <optional>
+
+#include "support.h"
+
+namespace headrace {
+namespace {
+
+// How a NumPy array starts. Its own macros read these fields, so they stay in every version.
+struct ArrayObject {
+  PyObject_HEAD char* data;
+  int rank;
+  Py_intptr_t *shape, *strides;
+  PyObject *base, *dtype;
+  int flags;
+
+  static constexpr int kContiguous = 1;
+
+  bool is_like(const ArrayObject& other) const {
+    return std::equal(shape, shape + rank, other.shape, other.shape + other.rank) &&
+           (dtype == other.dtype || nb::handle(dtype).equal(nb::handle(other.dtype)));
+  }
+};
+
+// Reads arrays without the calls that NumPy's Python interface would take for each.
+class Arrays {
+ public:
+  // Null for anything else, subclasses included.
+  const ArrayObject* as_array(PyObject* value) const {
+    return nb::handle(value).type().is(ndarray_) ? reinterpret_cast<const ArrayObject*>(value) : nullptr;
+  }
+
+  int64_t bytes_of(const ArrayObject& array) {
+    auto known = std::find_if(item_bytes_.begin(), item_bytes_.end(),
+                              [&](auto& each) { return each.first.ptr() == array.dtype; });
+    if (known == item_bytes_.end()) {
+      if (item_bytes_.size() == kMostDtypes) item_bytes_.clear();
+      const nb::object dtype = nb::borrow(array.dtype);
+      known = item_bytes_.insert(item_bytes_.end(), {dtype, nb::cast<int64_t>(dtype.attr("itemsize"))});
+    }
+    return std::accumulate(array.shape, array.shape + array.rank, known->second, std::multiplies<int64_t>());
+  }
+
+ private:
+  static constexpr size_t kMostDtypes = 16;
+
+  static nb::handle ndarray_type() {
+    static PyObject* type = nullptr;  // not initialised in place, since an import may release the GIL
+    if (!type) type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release().ptr();
+    return type;
+  }
+
+  const nb::handle ndarray_ = ndarray_type();
+  std::vector<std::pair<nb::object, int64_t>> item_bytes_;  // of each dtype that was met
+};
+
+// Roughly the memory that examples take. Orders rest on it, so it looks at the content alone and must not change.
+class Sizer {
+ public:
+  static constexpr int kDeepest = 6;
+  static constexpr int64_t kObjectBytes = 32;
+
+  // `inside(value)` gives the size of a value of an uncommon type, or the values that it holds.
+  explicit Sizer(nb::handle inside) : inside_(inside) {}
+
+  int64_t size_of(PyObject* value, int depth = kDeepest) {
+    if (PyLong_CheckExact(value) || PyFloat_CheckExact(value) || !depth) return kObjectBytes;
+    if (PyUnicode_CheckExact(value) || PyBytes_CheckExact(value) || PyByteArray_CheckExact(value))
+      return kObjectBytes + PyObject_Length(value);
+    if (const ArrayObject* array = arrays_.as_array(value)) return kObjectBytes + arrays_.bytes_of(*array);
+    if (PyDict_CheckExact(value)) {
+      Py_ssize_t place = 0;
+      return total(PyDict_Size(value), depth, [&] {
+        PyObject* field = nullptr;
+        PyDict_Next(value, &place, nullptr, &field);
+        return nb::borrow(field);
+      });
+    }
+    const nb::object items =
+        PyTuple_CheckExact(value) || PyList_CheckExact(value) ? nb::borrow(value) : inside_(nb::handle(value));
+    if (PyLong_Check(items.ptr())) return nb::cast<int64_t>(items);
+    const nb::iterator iterator = nb::iter(items);
+    return total(static_cast<int64_t>(nb::len(items)), depth, [&] { return nb::steal(PyIter_Next(iterator.ptr())); });
+  }
+
+ private:
+  static constexpr int64_t kMostItems = 64;
+
+  // The first items of a long container stand for all.
+  template <class Next>
+  int64_t total(int64_t count, int depth, Next next) {
+    int64_t sum = 0;
+    for (int64_t seen = 0; seen < std::min(count, kMostItems); ++seen) {
+      const nb::object item = next();
+      if (!item.is_valid()) break;
+      // An array counts in full even at the deepest level.
+      sum += size_of(item.ptr(), arrays_.as_array(item.ptr()) ? 1 : depth - 1);
+    }
+    if (PyErr_Occurred()) throw nb::python_error();
+    return kObjectBytes + (count <= kMostItems ? sum : sum * count / kMostItems);
+  }
+
+  const nb::handle inside_;
+  Arrays arrays_;
+};
+
+// Appends examples and their sizes, until there are `most` or they take `room` bytes. True if the iterator ended.
+bool take(nb::handle iterator, size_t most, int64_t room, nb::handle inside, nb::list examples, nb::list sizes) {
+  if (!PyIter_Check(iterator.ptr())) throw nb::type_error("not an iterator");
+  Sizer sizer(inside);
+  while (room > 0 && examples.size() < most) {
+    const nb::object example = nb::steal(PyIter_Next(iterator.ptr()));
+    if (!example.is_valid()) return PyErr_Occurred() ? throw nb::python_error() : true;
+    const int64_t size = sizer.size_of(example.ptr());
+    examples.append(example);
+    sizes.append(size);
+    room -= size;
+  }
+  return false;
+}
+
+// The example that each ref names: an index into `chunks` (high 32 bits) and a place in that list.
+nb::list gather(nb::list chunks, nb::handle refs_object) {
+  const Borrowed refs(refs_object);
+  nb::list examples;
+  for (size_t index = 0; index < refs.size<uint64_t>(); ++index) {
+    const uint64_t ref = refs.data<uint64_t>()[index];
+    PyObject* const chunk = PyList_GetItem(chunks.ptr(), static_cast<Py_ssize_t>(ref >> 32));
+    PyObject* const example = chunk ? PyList_GetItem(chunk, static_cast<Py_ssize_t>(ref & UINT32_MAX)) : nullptr;
+    if (!example || PyList_Append(examples.ptr(), example)) throw nb::python_error();
+  }
+  return examples;
+}
+
+// The same for examples that are rows of bytes, which it copies into `rows`.
+void gather_rows(nb::list chunks, nb::handle refs_object, nb::handle rows_object) {
+  const Borrowed refs(refs_object), rows(rows_object, true);
+  std::deque<Borrowed> tables;
+  for (nb::handle chunk : chunks) tables.emplace_back(chunk);
+  const size_t count = refs.size<uint64_t>(), width = count ? rows.size() / count : 0;
+  for (size_t index = 0; index < count; ++index) {
+    const uint64_t ref = refs.data<uint64_t>()[index], row = ref & UINT32_MAX;
+    const Borrowed& table = tables.at(ref >> 32);
+    if (!width || row >= table.size() / width) throw nb::index_error("a ref points outside its chunk");
+    std::memcpy(rows.data() + index * width, table.data() + row * width, width);
+  }
+}
+
+bool same_key(PyObject* first, PyObject* second) {
+  return first == second ||
+         (PyUnicode_CheckExact(first) && PyUnicode_CheckExact(second) && !PyUnicode_Compare(first, second));
+}
+
+// A list for each field, if all examples are plain tuples of one length, or plain dicts with the same keys in order.
+std::optional<nb::list> fields_of(nb::list examples) {
+  const auto count = static_cast<Py_ssize_t>(examples.size());
+  PyObject* const first = count ? PyList_GET_ITEM(examples.ptr(), 0) : Py_None;
+  const bool keyed = PyDict_CheckExact(first);
+  if (!keyed && !PyTuple_CheckExact(first)) return std::nullopt;
+  const nb::list keys(nb::borrow(first));
+  const auto width = static_cast<Py_ssize_t>(keys.size());
+  nb::list fields;
+  for (Py_ssize_t field = 0; field < width; ++field) fields.append(nb::list());
+  for (nb::handle each : examples) {
+    PyObject* const example = each.ptr();
+    if (Py_TYPE(example) != Py_TYPE(first) || PyObject_Length(example) != width) return std::nullopt;
+    for (Py_ssize_t field = 0, place = 0; field < width; ++field) {
+      PyObject *key, *value = keyed ? nullptr : PyTuple_GET_ITEM(example, field);
+      if (keyed && !(PyDict_Next(example, &place, &key, &value) && same_key(key, PyList_GET_ITEM(keys.ptr(), field))))
+        return std::nullopt;
+      if (PyList_Append(PyList_GET_ITEM(fields.ptr(), field), value)) throw nb::python_error();
+    }
+  }
+  return fields;
+}
+
+// Writes the leaves of examples one after another: Python's bools as one byte, its ints and floats as eight, and
+// NumPy's numbers and arrays as they are.
+class LeafWriter {
+ public:
+  explicit LeafWriter(const Borrowed& memory) : to_(memory.data()), end_(to_ + memory.size()) {}
+
+  // False unless `value` has the types, keys and shapes of `model`, which Python has checked to hold only such leaves.
+  bool write(PyObject* value, PyObject* model) {
+    if (Py_TYPE(value) != Py_TYPE(model)) return false;
+    if (PyLong_CheckExact(value)) {
+      int overflow = 0;
+      const int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+      return !overflow && put(&number, sizeof number);
+    }
+    if (PyFloat_CheckExact(value)) {
+      const double number = PyFloat_AS_DOUBLE(value);
+      return put(&number, sizeof number);
+    }
+    if (PyBool_Check(value)) {
+      const uint8_t flag = value == Py_True;
+      return put(&flag, sizeof flag);
+    }
+    if (PyDict_CheckExact(value)) return write_dict(value, model);
+    if (PyTuple_CheckExact(value)) return write_tuple(value, model);
+    if (const ArrayObject* array = arrays_.as_array(value)) {
+      if (!array->is_like(*arrays_.as_array(model))) return false;
+      if (array->flags & ArrayObject::kContiguous)
+        return put(array->data, static_cast<size_t>(arrays_.bytes_of(*array)));
+    }
+    const nb::bytes bytes(nb::handle(value).attr("tobytes")());
+    return put(bytes.c_str(), bytes.size());
+  }
+
+  bool full() const { return to_ == end_; }
+
+ private:
+  bool write_dict(PyObject* value, PyObject* model) {
+    if (PyDict_GET_SIZE(value) != PyDict_GET_SIZE(model)) return false;
+    PyObject *key, *field, *model_key, *model_field;
+    for (Py_ssize_t place = 0, model_place = 0;
+         PyDict_Next(value, &place, &key, &field) && PyDict_Next(model, &model_place, &model_key, &model_field);) {
+      if (!same_key(key, model_key) || !write(field, model_field)) return false;
+    }
+    return true;
+  }
+
+  bool write_tuple(PyObject* value, PyObject* model) {
+    bool alike = PyTuple_GET_SIZE(value) == PyTuple_GET_SIZE(model);
+    for (Py_ssize_t at = 0; alike && at < PyTuple_GET_SIZE(value); ++at)
+      alike = write(PyTuple_GET_ITEM(value, at), PyTuple_GET_ITEM(model, at));
+    return alike;
+  }
+
+  bool put(const void* from, size_t size) {
+    if (size > static_cast<size_t>(end_ - to_)) return false;
+    std::memcpy(to_, from, size);
+    to_ += size;
+    return true;
+  }
+
+  Arrays arrays_;
+  uint8_t *to_, *end_;
+};
+
+// Fills `table` with a row for each example. False, with it partly filled, unless all are like the first.
+bool fill_rows(nb::list examples, nb::handle table_object) {
+  const Borrowed table(table_object, true);
+  LeafWriter writer(table);
+  const nb::object model = examples[0];
+  for (nb::handle example : examples) {
+    if (!writer.write(example.ptr(), model.ptr())) return false;
+  }
+  return writer.full();
+}
+
+// The reverse, into an array for each leaf.
+void split_rows(nb::handle table_object, size_t count, nb::list columns) {
+  const Borrowed table(table_object);
+  size_t start = 0;
+  for (nb::handle each : columns) {
+    const Borrowed column(each, true);
+    const size_t width = count ? table.size() / count : 0, size = count ? column.size() / count : 0;
+    if (start + size > width) throw nb::value_error("the columns are wider than a row");
+    for (size_t row = 0; row < count; ++row)
+      std::memcpy(column.data() + row * size, table.data() + row * width + start, size);
+    start += size;
+  }
+}
+
+const Bindings bindings([](nb::module_& parent) {
+  nb::module_ module = parent.def_submodule("samples");
+  module.attr("OBJECT_BYTES") = Sizer::kObjectBytes;
+  module.def(
+      "size_of", [](nb::handle value, nb::handle inside) { return Sizer(inside).size_of(value.ptr()); },
+      "value"_a.none(), "inside"_a);
+  module.def("take", take, "iterator"_a, "most"_a, "room"_a, "inside"_a, "examples"_a, "sizes"_a);
+  module.def("gather", gather, "chunks"_a, "refs"_a);
+  module.def("gather_rows", gather_rows, "chunks"_a, "refs"_a, "rows"_a);
+  module.def("fields_of", fields_of, "examples"_a);
+  module.def("fill_rows", fill_rows, "examples"_a, "table"_a);
+  module.def("split_rows", split_rows, "table"_a, "count"_a, "columns"_a);
+});
+
+}  // namespace
+}  // namespace headrace
