@@ -30,6 +30,7 @@ from headrace._stages.edits.editor import Edit, Editor
 from headrace._stages.edits.holdout import Holdout
 from headrace._stages.edits.map import Map
 from headrace._stages.edits.pack import checked_pack
+from headrace._types import Framework, Partition
 from headrace._workers.cpus import usable_cpus
 from headrace._workers.processes.pool import Processes
 
@@ -106,8 +107,8 @@ class Data:
         *,
         rank: int = 0,
         world_size: int = 1,
-        partition: str = "bytes",
-        to: str = "numpy",
+        partition: Partition = "bytes",
+        to: Framework = "numpy",
         threads: int | None = None,
         progress: bool = False,
     ) -> Any:
@@ -124,6 +125,21 @@ class Data:
         """
         options = load_options(rank, world_size, partition, threads, progress)
         return load((self._as_stored() if to == "arrow" else self)._parts(partition), options, to)
+
+    def __repr__(self) -> str:
+        return f"<headrace data: {self._summary()}>"
+
+    def _summary(self) -> str:
+        """It reads nothing, and shows no path, since a URL may hold a secret."""
+        parts = [
+            ", ".join([_summary_of(source), *(type(edit).__name__.lower() for edit in edits)])
+            for source, edits in zip(self._sources, self._edits, strict=True)
+        ]
+        if self._weights is None:
+            return parts[0]
+        names = [f"{name!r} " for name in self._names] if self._names else [""] * len(parts)
+        shares = [weight / sum(self._weights) for weight in self._weights]
+        return "a mix of " + ", ".join(map("{:.3g}% {}({})".format, (100 * each for each in shares), names, parts))
 
     def _with(self, edit: Edit) -> Self:
         data = copy.copy(self)
@@ -183,6 +199,15 @@ class Data:
                     feature=name,
                 )
         return Finisher() if first is None else finisher_of(first)
+
+
+def _summary_of(source: Source) -> str:
+    if isinstance(source, FileSource):
+        files = source.fileset.files
+        return f"{len(files):,} files, {sum(file.size for file in files):,} bytes"
+    if isinstance(source, IndexedSource):
+        return f"{source.size()[1]:,} examples"
+    return f"a stream of {len(source.shards().weights):,} shards"
 
 
 def _padded_by_batch(source: Source | None) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from headrace._catalogs.listing import Shards, shards_of_split, shards_to_read
 from headrace._columns import rows_in
@@ -22,6 +22,7 @@ from headrace._storage.cache.folder import Cache
 from headrace._storage.compression import COMPRESSIONS
 from headrace._storage.listing import list_files, path_list
 from headrace._storage.retry import DEFAULT_RETRY, Retry
+from headrace._types import ReadFormat
 
 
 class Dataset(Data):
@@ -64,11 +65,7 @@ class Dataset(Data):
         return self if self._edited else Dataset(self._source.as_stored(), self._counts[0])
 
     def __repr__(self) -> str:
-        files, edits = (
-            self._source.fileset.files,
-            "".join(f", {type(edit).__name__.lower()}" for edit in self._edits[0]),
-        )
-        return f"<headrace.Dataset of {len(files):,} files, {sum(file.size for file in files):,} bytes{edits}>"
+        return f"<headrace.Dataset of {self._summary()}>"
 
 
 def _source_maker(where: Any) -> Callable[..., FileSource]:
@@ -84,14 +81,14 @@ def dataset(
     paths: Any,
     features: Any = None,
     *,
-    format: str | CSV | None = None,
+    format: ReadFormat | CSV | None = None,
     split: str | None = None,
     where: Any = None,
     compression: str | None = None,
     pattern: str | re.Pattern[str] | None = None,
     allow_empty: bool = False,
     filesystem: Any = None,
-    on_corrupt: str = "raise",
+    on_corrupt: Literal["raise", "skip"] = "raise",
     retry: Retry = DEFAULT_RETRY,
     cache: Cache | None = None,
 ) -> Dataset:

@@ -1,6 +1,6 @@
 """Headrace's datasets as a source for Ray Data."""
 
-from typing import Any
+from typing import Any, Literal
 
 from headrace._dataset import Dataset
 from headrace._errors import check_choice, check_count
@@ -9,7 +9,7 @@ from headrace._extras import require
 __all__ = ["read"]
 
 
-def read(dataset: Dataset, *, partition: str = "bytes", **options: Any) -> Any:
+def read(dataset: Dataset, *, partition: Literal["bytes", "files"] = "bytes", **options: Any) -> Any:
     """Returns a `ray.data.Dataset` with one row for each record, read and decoded on Ray's workers.
 
     Every node needs Headrace, and the files at the same paths. A task that Ray runs again gives the same rows.

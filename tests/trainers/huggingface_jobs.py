@@ -170,6 +170,9 @@ if __name__ == "__main__":
     killed_and_resumed("counted", counted, by_epoch, kills)
     killed_and_resumed("uncounted", {}, {"max_steps": 12, "gradient_accumulation_steps": 2}, kills)
     assert launch(1, train, "alone", counted, by_epoch, None, "counted-within-killed") == 0
+    same, by_step = {"size": None, "global_batch_size": 8}, {"max_steps": 15, "save_steps": 8}
+    assert launch(2, train, "global-killed", same, by_step, 9) == -signal.SIGKILL
+    assert launch(1, train, "global", same, by_step, None, "global-killed") == 0
     assert launch(2, in_one_launch) == -signal.SIGKILL
     assert launch(1, lambda: train_a_language_model("llama-1", batch_size=16)) == 0
     assert launch(1, terminated) == 0

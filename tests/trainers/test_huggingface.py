@@ -40,6 +40,12 @@ def test_two_ranks_resume_on_one_with_each_record_once_an_epoch(jobs):
     assert ids_in(before + notes(jobs / "alone", "batches")) == sorted([*range(RECORDS)] * 3)
 
 
+def test_a_global_batch_takes_the_same_steps_on_another_world_size(jobs):
+    loader = hr.Loader(hr.dataset(jobs / "train"), global_batch_size=8, shuffle=True)
+    whole = [batch["id"].tolist() for _ in range(3) for batch in loader]
+    assert notes(jobs / "global", "batches") == [whole[8:15]]
+
+
 def test_a_checkpoint_holds_each_ranks_own_state_under_its_released_name(jobs):
     for rank in range(2):
         loader = hr.Loader(hr.dataset(jobs / "train"), 4, shuffle=True, partition="records", rank=rank, world_size=2)

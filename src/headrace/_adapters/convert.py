@@ -3,13 +3,12 @@
 import importlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from headrace._adapters.mover import RowSplit
 from headrace._errors import UsageError, check_choice
 from headrace._extras import require
-
-TARGETS = ("numpy", "torch", "jax", "arrow")
+from headrace._types import Framework
 
 Convert = Callable[[Any], Any]
 
@@ -19,7 +18,7 @@ def converter(to: str, device: Any = None) -> Callable[[], Convert | None]:
 
     Call the maker on the user's thread: the current CUDA device and JAX's 64-bit mode belong to a thread.
     """
-    check_choice("to", to, TARGETS)
+    check_choice("to", to, get_args(Framework))
     if device is not None and to not in ("torch", "jax"):
         raise UsageError(f'device needs to="torch" or to="jax", not to={to!r}.')
     if to in ("torch", "jax"):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from time import perf_counter, process_time
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Option
 
@@ -12,6 +12,7 @@ from headrace._errors import UsageError
 from headrace._features.specs import Raw
 from headrace._loader.loader import Loader
 from headrace._order.options import IN_ORDER, Shuffle
+from headrace._types import Framework
 from headrace._workers.cpus import usable_cpus
 
 _CONSUMER_STAGES = ("waiting", "consumer")
@@ -45,7 +46,7 @@ def bench(
         raise UsageError("The files hold no records, so there is nothing to time.")
     order = replace(Shuffle() if shuffle else IN_ORDER, interleave=interleave)
     with (
-        Loader(data, batch_size, shuffle=order, repeat=True, threads=threads, to=to) as loader,
+        Loader(data, batch_size, shuffle=order, repeat=True, threads=threads, to=cast(Framework, to)) as loader,
         progress("loading", None, "records") as advance,
     ):
         batches = iter(loader)

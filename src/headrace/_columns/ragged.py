@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from headrace._columns import frameworks
 from headrace._columns.runs import copy_runs, empty_array, spread
 from headrace._errors import UsageError, check_choice, check_count
-from headrace._types import Array, Column, Ints
+from headrace._types import Array, Column, Ints, Keep
 
 
 def offsets_of(lengths: Any) -> Ints:
@@ -168,13 +168,13 @@ class Ragged(_Rows):
         values = self.values.tolist()
         return [values[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
-    def to_padded(self, length: int | None = None, pad: Any = 0, keep: str = "first") -> Any:
+    def to_padded(self, length: int | None = None, pad: Any = 0, keep: Keep = "first") -> Any:
         """An array `[rows, length, ...]`, padded on the right; `length` defaults to that of the longest row.
 
         A longer row keeps its "first" or its "last" values. Inner ragged levels are padded to their longest row.
         Byte strings give a `Ragged` whose rows all have that length.
         """
-        check_choice("keep", keep, ("first", "last"))
+        check_choice("keep", keep, get_args(Keep))
         lengths = self.lengths
         length = self._longest() if length is None else check_count("length", length, 0)
         counts = lengths.clip(max=length)

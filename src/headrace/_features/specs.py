@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from headrace._features.base import BadRows, Dense, DensePart, DrawKeys, Request
 from headrace._features.dtypes import constant, convert, dtype_name, is_float, numpy_dtype, pad_value
 from headrace._features.origin import Origin
 from headrace._features.survey import Survey
-from headrace._types import Array, Column, Columns, Keys
+from headrace._types import Array, Column, Columns, Keep, Keys
 
 
 def stored_key(key: str | int | None, name: str) -> str:
@@ -155,13 +155,13 @@ class Padded(Spec):
     dtype: Any
     length: int | None = None
     pad: Any = 0
-    keep: str = "first"
+    keep: Keep = "first"
     mask: str | None = None
     key: str | int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self._set(dtype=dtype_name(self.dtype))
-        check_choice("keep", self.keep, ("first", "last"))
+        check_choice("keep", self.keep, get_args(Keep))
         if self.length is not None:
             self._set(length=check_count("length", self.length, 1))
         self._set(pad=pad_value("pad", self.pad, self.dtype))

@@ -49,6 +49,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             return self._inputs(self.train_dataset)
         return super().get_train_dataloader()
 
+    def get_total_train_batch_size(self, args: Any) -> Any:
+        """For the Trainer's reports of its speed."""
+        if not isinstance(self.train_dataset, Loader) or self.train_dataset._options.budget:
+            return super().get_total_train_batch_size(args)
+        job = self.train_dataset._place.current_job()
+        return job.batch_size * job.ranks.world * args.gradient_accumulation_steps
+
+    def num_examples(self, dataloader: Any) -> Any:
+        if not isinstance(dataloader, Inputs):
+            return super().num_examples(dataloader)
+        return len(dataloader) * self.get_total_train_batch_size(self.args) // self.args.gradient_accumulation_steps
+
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         data = self.eval_dataset if eval_dataset is None else eval_dataset
         data = self.eval_dataset[data] if isinstance(data, str) else data

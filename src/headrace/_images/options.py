@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from headrace._errors import UsageError, check_choice, check_count
 from headrace._features.base import Spec
@@ -55,10 +55,10 @@ def _choices(name: str, value: Any, choices: Sequence[str]) -> tuple[str, ...]:
 class ImageOptions(Spec):
     size: Any = None
     _: KW_ONLY
-    fit: str = "cover"
+    fit: Literal["cover", "contain", "stretch", "none"] = "cover"
     scale: Any = (1.0, 1.0)
     min_side: int = 1
-    crop: str = "center"
+    crop: Literal["center", "random", "random_resized"] = "center"
     area: Any = AREA
     ratio: Any = RATIO
     method: Any = ("bilinear",)
@@ -81,7 +81,7 @@ class ImageOptions(Spec):
     key: str | None = None
     keys: Any = None
     exif: bool | None = None
-    palette: str | None = None
+    palette: Literal["index", "color"] | None = None
     draws: int | str = 0
     same_draws: bool = False
     geometry: str | None = None

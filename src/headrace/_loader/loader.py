@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import inspect
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from types import EllipsisType
 from typing import Any, Self
 
@@ -20,6 +22,7 @@ from headrace._ranks.group import gather_states
 from headrace._stages.budget import Budget
 from headrace._state.codec import to_state
 from headrace._state.model import Checkpoint, Position
+from headrace._types import Framework, Partition, Uneven
 
 
 class Loader:
@@ -81,12 +84,12 @@ class Loader:
         filter: Callable[..., Any] | None = None,
         rank: int | None = None,
         world_size: int | None = None,
-        partition: str = "bytes",
-        uneven: str | None = None,
+        partition: Partition = "bytes",
+        uneven: Uneven | None = None,
         coordinator: str | None = None,
         transform: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
         collate: Callable[[list[Any]], Any] | None = None,
-        to: str = "numpy",
+        to: Framework = "numpy",
         device: Any = None,
         threads: int | None = None,
         processes: int = 0,
@@ -231,5 +234,21 @@ class Loader:
         Loader.__init__(self, **arguments)
         self.set_epoch(epoch) if state is None else self.load_state_dict(state)
 
+    def __repr__(self) -> str:
+        defaults = inspect.signature(Loader).parameters
+        given = {name: value for name, value in self._arguments.items() if name != "data"}
+        options = [f"{name}={_brief(value)}" for name, value in given.items() if value != defaults[name].default]
+        place = f"epoch {self.epoch}, step {self._place.here().step}"
+        return f"<headrace.Loader of {self._options.data._summary()}; {', '.join(options)}; at {place}>"
+
     def __bool__(self) -> bool:
         return True
+
+
+def _brief(value: Any) -> str:
+    """A function goes by its name."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_brief, value))}]"
+    if isinstance(value, partial):
+        return _brief(value.func).lstrip("_")
+    return getattr(value, "__name__", type(value).__name__) if callable(value) else repr(value)

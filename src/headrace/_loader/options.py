@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from threading import TIMEOUT_MAX
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, get_args
 
 from headrace._adapters.convert import Convert, converter, row_split
 from headrace._adapters.mover import RowSplit
@@ -18,7 +18,7 @@ from headrace._sources.lane_count import default_lanes
 from headrace._stages.budget import Budget
 from headrace._stages.callbacks import Callback
 from headrace._state.identity import describe_source
-from headrace._types import Json
+from headrace._types import Json, Partition, Uneven
 from headrace._workers.processes.pool import Processes
 
 YIELDS_IN_GLOBAL_BATCH = (
@@ -187,8 +187,8 @@ def _count(given: SimpleNamespace, name: str, least: int) -> int | None:
 def _check(given: SimpleNamespace) -> None:
     if not isinstance(given.shuffle, bool | Shuffle):
         raise TypeError(f"shuffle must be True, False or an hr.Shuffle, not {given.shuffle!r}.")
-    check_choice("partition", given.partition, ("bytes", "records", "files"))
-    check_choice("uneven", given.uneven, (None, "allow", "drop", "pad", "share"))
+    check_choice("partition", given.partition, get_args(Partition))
+    check_choice("uneven", given.uneven, (None, *get_args(Uneven)))
     for name in ("keep_rate", "file_keep_rate"):
         if not (hasattr(rate := getattr(given, name), "__float__") and 0 < rate <= 1):
             raise UsageError(f"{name} must be a number above 0 and at most 1, not {rate!r}.")

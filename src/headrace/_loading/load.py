@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from headrace._errors import UsageError, check_choice, check_count
 from headrace._loading.buffers import buffer_for
 from headrace._loading.scan import Part, scan
 from headrace._progress_bar import progress_bar
-from headrace._types import Columns
+from headrace._types import Columns, Partition
 
 
 class LoadOptions(NamedTuple):
@@ -27,7 +27,7 @@ class LoadOptions(NamedTuple):
 
 def load_options(rank: int, world_size: int, partition: str, threads: int | None, progress: bool) -> LoadOptions:
     rank, world_size = check_count("rank", rank, 0), check_count("world_size", world_size, 1)
-    check_choice("partition", partition, ("bytes", "records", "files"))
+    check_choice("partition", partition, get_args(Partition))
     if rank >= world_size:
         raise UsageError(f"rank must be below world_size, which is {world_size}, not {rank}.")
     return LoadOptions(

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Budget:
     _: KW_ONLY
     padded: bool = False
     max_records: int | None = None
-    too_big: str = "error"
+    too_big: Literal["error", "alone", "skip"] = "error"
 
     def __post_init__(self) -> None:
         if not isinstance(self.limits, Mapping) or not self.limits:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from headrace._columns import Bytes, Ragged, cut
 from headrace._errors import SchemaError, UsageError, check_choice, check_count
 from headrace._features.dtypes import constant, dtype_name, numpy_dtype
 from headrace._transforms.columns import Transform, column_of, map_values, take_rows, wrong_column
-from headrace._types import Array, Column, Columns
+from headrace._types import Array, Column, Columns, Keep
 
 
 def pad_tokens(
@@ -20,7 +20,7 @@ def pad_tokens(
     pad: int = 0,
     start: int | None = None,
     end: int | None = None,
-    keep: str = "first",
+    keep: Keep = "first",
     mask: str | None = None,
 ) -> Transform:
     """Returns a transform that makes a column of token lists an array `[B, length]`.
@@ -28,13 +28,13 @@ def pad_tokens(
     Each row is `start`, the "first" or "last" tokens that fit, `end`, and then `pad`. `mask` names an extra bool
     column that is false at the padding.
     """
-    check_choice("keep", keep, ("first", "last"))
+    check_choice("keep", keep, get_args(Keep))
     length = check_count("length", length, max((start is not None) + (end is not None), 1))
     return partial(_pad_tokens, column, length, pad, start, end, keep, mask)
 
 
 def _pad_tokens(
-    name: str, length: int, pad: int, start: int | None, end: int | None, keep: str, mask: str | None, batch: Columns
+    name: str, length: int, pad: int, start: int | None, end: int | None, keep: Keep, mask: str | None, batch: Columns
 ) -> Columns:
     tokens = column_of(batch, name)
     if isinstance(tokens, np.ndarray) and tokens.ndim == 2:

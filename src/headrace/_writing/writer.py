@@ -14,6 +14,7 @@ import numpy as np
 from headrace._columns import Bytes, Ragged, nbytes, rows_in, select
 from headrace._errors import UsageError
 from headrace._ranks.detect import Ranks, resolve_ranks
+from headrace._types import WrittenFormat
 from headrace._writing.encoder import Batch, load_encoder
 from headrace._writing.names import choose_target
 from headrace._writing.rivals import Rivals
@@ -36,7 +37,7 @@ class Writer:
         self,
         path: Any,
         *,
-        format: str | None = None,
+        format: WrittenFormat | None = None,
         compression: str | None = None,
         shards: int = 1,
         filesystem: Any = None,
@@ -197,7 +198,7 @@ def write(
     path: Any,
     batches: Any,
     *,
-    format: str | None = None,
+    format: WrittenFormat | None = None,
     compression: str | None = None,
     shards: int = 1,
     filesystem: Any = None,

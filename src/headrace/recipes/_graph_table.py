@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from headrace._adapters.convert import converter
 from headrace._dataset import Dataset, dataset
@@ -19,6 +19,7 @@ from headrace._features.tensorflow import FeatureOrList
 from headrace._loading.buffers import ArrayBuffer
 from headrace._loading.load import LoadOptions, fill_buffers, load_options
 from headrace._loading.scan import Part
+from headrace._types import Partition
 from headrace.recipes._tfx_schema import read_schema
 
 
@@ -158,8 +159,8 @@ def plan_table(
     join_labels: bool = False,
     rank: int = 0,
     world_size: int = 1,
-    partition: str = "bytes",
-    to: str = "numpy",
+    partition: Partition = "bytes",
+    to: Literal["numpy", "torch", "jax"] = "numpy",
     share_memory: bool = False,
     threads: int | None = None,
     progress: bool = False,

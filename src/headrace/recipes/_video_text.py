@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def video_text(
     augment_prob: float = 0.0,
     augmentations: Sequence[str] = COLOR_CHANGES,
     dtype: Any = "float32",
-    layout: str = "records",
+    layout: Literal["records", "flat", "transposed"] = "records",
     clean_asr_prob: float = 0.5,
     text_length: int = 32,
     start_ids: tuple[int, int] = (2, 5),
