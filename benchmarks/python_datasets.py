@@ -2,8 +2,7 @@
 
 Both keep their workers between epochs and deliver tensors. After one untimed epoch they take turns, so that drift hits
 both alike, and the median epoch counts. The DataLoader gets the best of two prefetch factors and, for small samples, of
-a collate to NumPy, whose pickles cost less than tensors in shared memory. The floors are for worker processes; the
-figures without any are given for comparison.
+a collate to NumPy, whose pickles cost less than tensors in shared memory. Large arrays have a floor only with workers.
 
 Arguments choose cases by words of their names: `python_datasets.py small streamed` runs those that have both.
 """
@@ -24,7 +23,7 @@ from report import Report
 import headrace as hr
 
 CASES = (("indexed", 0), ("indexed", 1), ("indexed", 2), ("streamed", 0), ("streamed", 2))
-EPOCHS = 3
+EPOCHS = 7
 
 
 class Small:
@@ -149,13 +148,13 @@ def main(words: list[str]) -> int:
     ):
         if chosen(name):
             report.at_most(name, measure(), most)
-    for samples, data, floor in (("small samples", Small(), 1.0), ("600 KB arrays", Large(), 1.3)):
+    for samples, data, floors in (("small samples", Small(), (0.9, 1.0)), ("600 KB arrays", Large(), (None, 1.3))):
         for kind, workers in CASES:
             if not chosen(name := f"{samples}, {kind}, {workers} workers"):
                 continue
             ours, theirs = rates(data, workers, kind == "streamed")
             report.note(f"{name}, examples/s", ours, f" (DataLoader: {theirs:,.0f})")
-            if workers:
+            if (floor := floors[workers > 0]) is not None:
                 report.at_least(f"{name}, times DataLoader", ours / theirs, floor)
             else:
                 report.note(f"{name}, times DataLoader", ours / theirs)

@@ -45,8 +45,9 @@ def test_each_column_can_have_its_own_reach():
     }
 
 
-def test_frames_are_decoded_after_they_are_put_in_windows():
-    rows = windows("frame", 1, 0)({"frame": ragged([[flat(6, 6, shade) for shade in (10, 20, 30)]])})
+def test_frames_are_decoded_after_they_are_put_in_windows(tmp_path):
+    hr.write(tmp_path / "a.tfrecord", {"frame": [[flat(6, 6, shade) for shade in (10, 20, 30)], []]})
+    (rows,) = hr.Loader(hr.dataset(tmp_path, {"frame": hr.VarLen("bytes")}).map(windows("frame", 1, 0)), 3)
     stacked, listed = (decode_image("frame", hr.Image(4, count=count))(rows)["frame"] for count in (2, None))
     assert stacked.shape == (3, 2, 4, 4, 3)
     assert stacked[:, :, 0, 0, 0].tolist() == [[10, 10], [10, 20], [20, 30]]
