@@ -222,3 +222,22 @@ def test_a_forked_child_starts_workers_of_its_own_and_leaves_the_parents_alone()
         print(json.dumps([status, list(loader) == [(10, os.getpid()), (35, os.getpid())]]))
     """
     assert evaluate(code) == [0, True]
+
+
+def test_a_function_that_is_sent_by_value_finds_the_submodules_that_its_inner_code_uses():
+    code = """
+        import PIL.Image, xml.dom.minidom
+
+        def make():
+            import email.mime.text
+            return lambda ids: [(lambda: email.mime.text.MIMEText("a").get_payload())() for _ in ids]
+
+        class Tags:
+            def __call__(self, texts):
+                return [xml.dom.minidom.parseString(f"<{text}/>").firstChild.tagName for text in texts]
+
+        steps = [make(), Tags(), lambda tags: list(PIL.Image.new("L", (len(tag), 2)).size for tag in tags)]
+        with hr.Loader(range(2), 2, transform=steps, processes=1) as loader:
+            print(json.dumps(list(loader)))
+    """
+    assert evaluate(code) == [[[1, 2], [1, 2]]]

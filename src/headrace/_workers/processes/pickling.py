@@ -1,5 +1,6 @@
 """Pickles that leave large arrays outside, and name what both processes already hold."""
 
+import gc
 import io
 import marshal
 import mmap
@@ -125,12 +126,31 @@ def _can_be_found(package: str) -> bool:
     return any(finder.find_spec(package, None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
 
 
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
+
+
+def _submodules_used(function: FunctionType) -> list[ModuleType]:
+    """Such as `PIL.Image`, which `import PIL` does not load. cloudpickle misses those that only inner code names."""
+    names = _names_in(function.__code__)
+    cells = [value for cell in function.__closure__ or () for value in gc.get_referents(cell)]  # one may be empty
+    roots = [each for each in (*map(function.__globals__.get, names), *cells) if isinstance(each, ModuleType)]
+    found: list[ModuleType] = []
+    while roots:
+        package = roots.pop().__name__
+        inner = [module for name in names if (module := sys.modules.get(f"{package}.{name}")) and module not in found]
+        found += inner
+        roots += inner
+    return found
+
+
 class FirstPacker(Packer):
     """Packs what workers start with. It notes the classes that they cannot import, so that replies can name them."""
 
     def __init__(self) -> None:
         super().__init__()
         self.classes: list[type] = []
+        self.submodules: list[ModuleType] = []  # that functions sent by value need imported
         self._by_value: list[ModuleType] = []
 
     def pack(self, value: Any) -> tuple[bytes, list[Array]]:
@@ -150,6 +170,8 @@ class FirstPacker(Packer):
         by_value = isinstance(reduced, tuple) and len(reduced) > 2
         if by_value and isinstance(value, type):
             self.classes.append(value)
+        elif by_value and isinstance(value, FunctionType):
+            self.submodules += _submodules_used(value)
         return reduced
 
     @staticmethod

@@ -81,7 +81,7 @@ def _publish(objects: Sequence[Any]) -> tuple[Shared, int, int]:
     """Writes the objects to a file that each worker maps: their large arrays, then the pickle."""
     packer = FirstPacker()
     try:
-        body, buffers = packer.pack((objects, packer.classes))  # the second fills while the first is pickled
+        body, buffers = packer.pack((objects, packer.classes, packer.submodules))  # these fill as objects are pickled
     except Exception as error:
         raise UsageError(
             f"With processes=, the dataset and the functions are sent to the workers, but they cannot be pickled: "

@@ -66,7 +66,7 @@ def _load(payload: int, index_at: int) -> Shared:
     octets = np.frombuffer(mmap.mmap(payload, 0, access=mmap.ACCESS_COPY), np.uint8)
     os.close(payload)
     body, bounds, tokens = pickle.loads(octets[index_at:].data)
-    objects, classes = unpack(body, [octets[start:stop] for start, stop in bounds])
+    objects, classes, _ = unpack(body, [octets[start:stop] for start, stop in bounds])
     return Shared(dict(zip(tokens, (*objects, *classes), strict=True)))
 
 
