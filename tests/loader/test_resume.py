@@ -1,6 +1,9 @@
 import io
 import json
 import shutil
+import signal
+import threading
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -220,3 +223,71 @@ def test_a_transform_over_thousands_of_small_batches(tmp_path, batch_size):
     second.load_state_dict(first.state_dict())
     assert seen + [id for batch in second for id in batch] == list(range(10_000))
     assert seen + [id for batch in batches for id in batch] == list(range(10_000))
+
+
+@pytest.mark.parametrize("sizes", [(100, 1000), (100, 100)])
+def test_rank_zeros_last_state_leaves_another_rank_what_it_has_left(tmp_path, sizes):
+    data = hr.dataset(write_ids(tmp_path, sizes))
+    options = {"batch_size": 10, "partition": "files", "world_size": 2}
+    leader = hr.Loader(data, rank=0, **options)
+    other = resumed([leader.state_dict() for _ in leader][-1], data, rank=1, **options)
+    assert (other.epoch, ids_of(other)) == (
+        (0, list(range(200, 1100))) if sizes[1] > 100 else (1, list(range(100, 200)))
+    )
+
+
+@pytest.mark.parametrize("generator", [True, False])
+def test_rank_zeros_state_counts_the_steps_that_a_transform_yields(data, generator):
+    def cut(batch, rng):
+        yield from ({"id": part} for part in np.array_split(batch["id"], rng.integers(1, 4)))
+
+    transform = cut if generator else lambda batch, rng: cut(batch, rng)
+    options = {"batch_size": 6, "world_size": 2, "steps_per_epoch": 100, "transform": transform}
+    leader = hr.Loader(data, rank=0, **options)
+    list(islice(leader, 60))
+    rest = steps_of(resumed(leader.state_dict(), data, rank=1, **options))
+    assert rest == steps_of(hr.Loader(data, rank=1, **options))[60:]
+
+
+@pytest.mark.parametrize("asker", ["signal", "thread"])
+def test_a_state_is_taken_at_once_while_the_loop_waits_for_a_batch(data, asker):
+    seen, states, taken = [], [], threading.Event()
+
+    def save(*_):
+        states.append(loader.state_dict())
+        taken.set()
+
+    def stall(batch):
+        if batch["id"][0] == 20:
+            while len(seen) < 20:
+                time.sleep(0.01)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1) if asker == "signal" else save()
+            assert taken.wait(30)
+        return batch
+
+    loader, previous = hr.Loader(data, 4, transform=stall), signal.signal(signal.SIGUSR1, save)
+    try:
+        for batch in loader:
+            seen += batch["id"].tolist()
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert seen == list(range(63))
+    assert ids_of(resumed(states[0], data, 4)) == list(range(20, 63))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_state_stays_small_after_a_change_from_many_ranks(tmp_path):
+    hr.write(tmp_path / "a.tfrecord", {"id": np.arange(200_000)}, shards=8)
+    data, options = hr.dataset(tmp_path), {"batch_size": 8, "shuffle": True, "steps_per_epoch": 2, "threads": 1}
+
+    def after_an_epoch(loader):
+        with loader:
+            list(loader)
+            return loader.state_dict()
+
+    old = [after_an_epoch(hr.Loader(data, rank=rank, world_size=300, **options)) for rank in range(300)]
+    new = after_an_epoch(resumed(old, data, rank=0, world_size=290, **options))
+    assert len(json.dumps(new)) < 2 * len(json.dumps(old[0]))
+    assert resumed(new, data, rank=0, world_size=290, **options).epoch == 2
+    with pytest.raises(hr.StateError, match="Give each rank its own state, or the list"):
+        resumed(new, data, rank=1, world_size=290, **options)

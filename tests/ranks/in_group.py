@@ -6,6 +6,7 @@ import warnings
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
@@ -47,6 +48,15 @@ def drop_when_asked():
         warnings.simplefilter("always")
         steps = train(each)
     return {"steps": steps, "dropped": each.stats()["dropped"], "warnings": [str(w.message) for w in caught]}
+
+
+@scenario
+def share_by_default_through_a_transform_that_yields():
+    def in_parts(batch, rng):
+        yield from ({"id": part} for part in np.array_split(batch["id"], rng.integers(1, 3)))
+
+    each = loader("large", shuffle=True, partition="files", transform=in_parts)
+    return train(each), each.stats()["dropped"]
 
 
 @scenario

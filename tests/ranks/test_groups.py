@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.scripts import evaluate, free_port, torchrun
+from support.scripts import evaluate, free_port, run, torchrun
 from support.wire import write_ids
 
 
@@ -29,6 +29,22 @@ def test_drop_counts_and_warns(results):
     assert [rank["dropped"] for rank in ranks] == [6, 6, 0]
     assert "left out 6 records" in ranks[0]["warnings"][0]
     assert ranks[2]["warnings"] == []
+
+
+def test_a_shuffled_loader_shares_in_equal_steps(results):
+    steps, dropped = zip(*results["share_by_default_through_a_transform_that_yields"], strict=True)
+    assert len(set(all_ids(steps))) == len(all_ids(steps)) == 1203 - sum(dropped) > 1180
+
+
+def test_ranks_meet_again_after_torchrun_restarts_two_nodes(tmp_path):
+    write_ids(tmp_path / "data", [500] * 4)
+    launch = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1", "--max-restarts=1"]
+    launch += ["--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{free_port()}", "--local-addr=127.0.0.1"]
+    script, env = Path(__file__).with_name("restarted_node.py"), {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+    with ThreadPoolExecutor(2) as pool:
+        nodes = pool.map(lambda host: run(*launch, f"--rdzv-conf=is_host={host}", script, tmp_path, env=env), (1, 0))
+        reports = [node.stdout.strip() or node.stderr for node in nodes]
+    assert sorted(reports) == ["restarts 0, steps 20", "restarts 1, steps 20"]
 
 
 def test_padding_needs_no_counts_so_a_filter_works(results):

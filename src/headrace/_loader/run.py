@@ -90,11 +90,12 @@ class Run:
 
     def position(self, *, looping: bool = False) -> Position:
         """After the last step delivered. While the user is `looping`, a last step finishes the epoch. It only reads."""
-        held: Held | None = self.held
-        if held is not None and not held.index:
-            held = held.previous
-        if held is None or not (index := held.index):
-            return self._start
+        held = self.held
+        previous, index = held.previous, held.index  # in this order, since the user's thread may be moving on
+        if not index:
+            if previous is None or not previous.index:
+                return self._start
+            held, index = previous, previous.index
         group, finished = held.group, looping and held.last and index == len(held.group.sizes)
         notes: dict[str, Any] = {"yields": self._yields} | group.notes
         return self._start._replace(step=held.step + index, lanes=group.after(index), finished=finished, **notes)

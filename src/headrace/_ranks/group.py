@@ -10,8 +10,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from headrace._errors import StateError, UsageError
 from headrace._ranks.detect import Ranks, jax_client
@@ -44,9 +44,14 @@ class Attempt:
                     self.store.compare_set(self.key, latest, str(int(latest) + 1))
 
 
-@lru_cache(maxsize=1)
+_attempts: WeakKeyDictionary[Any, Attempt] = WeakKeyDictionary()  # a group that is destroyed must free its store
+
+
 def _attempt(store: Any, ranks: Ranks) -> Attempt:
-    return Attempt(store, ranks)
+    world = sys.modules["torch.distributed"].group.WORLD
+    if world not in _attempts:
+        _attempts[world] = Attempt(store, ranks)
+    return _attempts[world]
 
 
 class Group:
