@@ -28,7 +28,7 @@ constexpr size_t kLargestPooled = size_t{64} << 20;
 // raises the peak: fresh memory is taken only in exchange for the excess.
 constexpr size_t kMostIdleBytes = size_t{128} << 20;
 constexpr auto kGrace = std::chrono::seconds(1);
-constexpr size_t kMostIdleBlocks = 2048;
+constexpr size_t kMostIdleBlocks = 16384;  // a table has one for each column of each chunk
 constexpr size_t kRegion = size_t{32} << 20;
 
 // Eight sizes per doubling, in whole pages so that each block can be unmapped by itself.

@@ -20,6 +20,7 @@ from headrace._types import Columns
 from headrace._workers.threads import Task
 
 DECODED_BYTES_AHEAD = 192 << 20  # for any number of threads; two units are always allowed
+_COLUMN_UNITS = 8  # the threads together decode this many times the usual unit, of records that are stored by column
 
 
 class Taken(NamedTuple):
@@ -179,14 +180,16 @@ class Rows:
                 self._error, window = error, None
             if window is not None:
                 self._next, self._stop = window.rows[0], min(window.rows[1], len(window.refs))
-                self._size_units(window.source)
+                self._size_units(window)
         return self._window
 
-    def _size_units(self, source: Source) -> None:
-        rows, row_bytes = (
-            batches_per_unit(source, self._batch_size, self._unit_bytes) * self._batch_size,
-            max(source.row_bytes(), 1),
-        )
+    def _size_units(self, window: Window) -> None:
+        source, unit_bytes = window.source, self._unit_bytes
+        if self._filter is None and window.chunks and getattr(window.chunks[0], "by_column", False):
+            # Each unit passes over all of a shuffled window's columns, so there are only enough to keep threads busy.
+            unit_bytes *= max(_COLUMN_UNITS // max(self._pools.work.size, 2), 1)
+        rows = batches_per_unit(source, self._batch_size, unit_bytes) * self._batch_size
+        row_bytes = max(source.row_bytes(), 1)
         tasks, room = self._pools.work.size + 1, DECODED_BYTES_AHEAD // self._pools.lanes
         if self._filter is None and rows * row_bytes * tasks > room:  # so that all threads can work on large batches
             rows = int(min(max(room / tasks // row_bytes, self._unit_bytes // row_bytes, 1), rows))

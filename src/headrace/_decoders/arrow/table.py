@@ -68,6 +68,8 @@ class Table:
     `batch` is anything with `__arrow_c_array__`. It is `owned` if users may write to its memory, whatever Arrow thinks.
     """
 
+    by_column = True  # which the loader decodes in larger units
+
     def __init__(
         self, batch: Any, native: Any, form: Form, shard: int, rows: int | Ints, offsets: Ints, *, owned: bool = False
     ) -> None:
