@@ -46,6 +46,7 @@ $(BIN)/python:
 # WERROR=ON makes compiler warnings errors.
 WERROR ?= OFF
 .venv/built: $(NATIVE) | $(BIN)/python
+	@echo "Installing Headrace into .venv and compiling its C++ kernels. This takes a few minutes, and prints nothing."
 	$(BIN)/pip install --quiet --editable . --config-settings=cmake.define.HEADRACE_WERROR=$(WERROR)
 	touch $@
 
