@@ -89,6 +89,14 @@ def test_added_files_join_with_the_next_epoch(folder, name, shuffle):
     assert sorted(ids_of(again)) == list(range(340))
 
 
+def test_an_origin_names_todays_files_while_the_old_pass_goes_on(folder):
+    features = {"id": hr.Fixed("int64"), "origin": hr.Origin()}
+    loader = hr.Loader(hr.dataset(folder, features), 10)
+    list(islice(loader, 2))
+    add_file(folder, "a-first", 300)
+    assert loaded(loader.state_dict(), hr.dataset(folder, features), 10, strict=False).peek()["origin"][0, 0] == 1
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_a_removed_or_changed_file_is_never_taken_for_an_addition(folder):
     loader = hr.Loader(hr.dataset(folder), 10)

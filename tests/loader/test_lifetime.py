@@ -198,3 +198,25 @@ def test_a_copy_of_a_loader_goes_on_from_its_place(tmp_path, options):
     other = copy.deepcopy(loader)
     assert ids_of(other) == ids_of(batches)
     assert ids_of(other) == ids_of(loader)
+
+
+@pytest.mark.parametrize("options", [{"batch_size": 4}, {"global_batch_size": 4, "lanes": 2}])
+@pytest.mark.parametrize("mapped", [False, True])
+def test_an_abandoned_epoch_frees_its_records_without_the_garbage_collector(tmp_path, options, mapped):
+    def chunks():
+        return sum(type(each).__name__ in ("KeptChunk", "Window") for each in gc.get_objects())
+
+    data = hr.dataset(write_ids(tmp_path, [500] * 6))
+    loader = hr.Loader(data.map(dict) if mapped else data, shuffle=hr.Shuffle(records=50), **options)
+    gc.collect()
+    gc.disable()
+    try:
+        before, batches = chunks(), iter(loader)
+        next(batches)
+        assert chunks() > before
+        del batches
+        deadline = time.monotonic() + 20  # a thread may take a while to end
+        while chunks() > before:
+            assert time.monotonic() < deadline
+    finally:
+        gc.enable()

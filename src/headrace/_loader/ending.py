@@ -1,5 +1,6 @@
 """Adds to a rank's own stages the one that ends the epoch at the same step on all ranks."""
 
+import operator
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -37,9 +38,9 @@ def by_votes(recipe: Recipe, lanes: Lanes, scope: Scope, agreement: Agreement) -
 
 def _all_placed(agreement: Agreement, lanes: Lanes) -> bool:
     placed = not any(lane.replay for lane in lanes.values())
-    while (decided := agreement.latest("placed")) is None:
-        if (decided := agreement.vote("placed", placed, lambda yeses, ballots: yeses == ballots)) is not None:
-            break
+    decided = agreement.latest("placed")
+    while decided is None:
+        decided = agreement.vote("placed", placed, operator.eq)
     return bool(decided)
 
 

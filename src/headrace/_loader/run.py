@@ -181,7 +181,9 @@ class Run:
                 f"No batch arrived within timeout={timeout} seconds. A read, a transform or another rank is stalled; "
                 "if it is only slow, raise the timeout."
             ) from None
-        except Cancelled:
+        except (Cancelled, Exception):
+            if not self.scope.closed:
+                raise
             raise HeadraceError("The loader was closed while this thread waited for a batch.") from None
         finally:
             self._waiting_since.clear()

@@ -81,6 +81,12 @@ class Stages:
         # Steps that a transform yields can be counted only after it.
         self._replay = max(lane.replay for lane in lanes.values()) if recipe.yields else 0
         self.outlet = Outlet(self.scope, self._transformed(filler, limit), self._depth)
+        self.scope.on_close(self._release)
+
+    def _release(self) -> None:
+        """These refer back to this object, and would keep their windows until the garbage collector came."""
+        for name in ("outlet", "_batching"):
+            vars(self).pop(name, None)
 
     @property
     def replays(self) -> bool:

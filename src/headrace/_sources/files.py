@@ -60,6 +60,7 @@ class FileSource:
         self._lock = threading.RLock()
         self._formats: dict[str, Format] = {}
         self._known: dict[Any, Any] = {}
+        self._numbers: Ints | None = None
         self._profiled = self._spread(Rules.PROFILE_FILES)
         self._detector = Detector(files, self._format, compression, self._profiled)
         self._remains = Remains(self._every_chunk, self._decodes)
@@ -80,7 +81,8 @@ class FileSource:
         """Other files, read with the same features."""
         parts = {id(file): part for file, part in zip(self.fileset.files, self._parts, strict=False)}
         source = self._alike(files, *self._arguments[1:7], [parts[id(file)] for file in files if parts])
-        source._known["features"] = self.features()
+        source._known["features"], numbers = self.features(), {id(file): n for n, file in enumerate(self.fileset.files)}
+        source._numbers = np.array([numbers.get(id(file), -1) for file in files], np.int64)
         return source
 
     def alone(self, shard: int) -> "FileSource":
@@ -240,7 +242,9 @@ class FileSource:
     def _decoder(self, format: Format) -> Decoder:
         def make() -> Decoder:
             of_format = format.decoder if format.TABULAR else partial(decoder_with_folders, format)
-            decoder = decoder_with_origins(partial(of_format, watch=self._wanted is None), self.features())
+            decoder = decoder_with_origins(
+                partial(of_format, watch=self._wanted is None), self.features(), self._numbers
+            )
             if not self._inferred:
                 self._once("warned", self._name_check.warn)
             return decoder

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from headrace._order.cursor import Slice
 from headrace._order.plan import Plan
@@ -27,6 +28,13 @@ def bytes_fetched(spans: Sequence[Span], open_bytes: int) -> int:
     return min(sum(span.stop - span.start for span in spans), max(_REMOTE_STREAM_BYTES, open_bytes))
 
 
+def _find_extents(source: Source, shards: list[int], following: list[int]) -> list[list[Extent]]:
+    found = source.extents(shards)
+    if following and source.remote:  # or reading would stall at each group; any error comes again then
+        Pool(1).submit(source.extents, following)
+    return found
+
+
 class ReadAhead:
     """The reads of some slices, in order. The next are under way; if those take much memory, more are only requested.
 
@@ -39,7 +47,7 @@ class ReadAhead:
         self._reads = (
             (index, *each)
             for index, part in enumerate(slices)
-            for each in plan.share(part.rank, part.world).reads(part, self._find_extents)
+            for each in plan.share(part.rank, part.world).reads(part, partial(_find_extents, plan.source))
         )
         self._started: deque[tuple[tuple[int, Slice, Read], Ahead[KeptChunk]]] = deque()
         self._requested: deque[tuple[tuple[int, Slice, Read], Iterator[KeptChunk]]] = deque()
@@ -78,12 +86,6 @@ class ReadAhead:
         reads = [each for each, _ in (*self._started, *self._requested)]
         self._started, self._requested = deque(), deque((each, start_read(self._source, each[2])) for each in reads)
         self._top_up()
-
-    def _find_extents(self, shards: list[int], following: list[int]) -> list[list[Extent]]:
-        found = self._source.extents(shards)
-        if following and self._source.remote:  # or reading would stall at each group; any error comes again then
-            Pool(1).submit(self._source.extents, following)
-        return found
 
     def _top_up(self) -> None:
         pause(0)
