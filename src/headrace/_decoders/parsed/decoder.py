@@ -27,6 +27,8 @@ class Parsed(NamedTuple):
 class Parser(ABC):
     """Gives columns with the wanted names, and with the wanted types where the records allow."""
 
+    BYTES_AT_A_TIME: int | None = 1 << 20  # so that the text, and what pyarrow makes of it, stay in the cache
+
     @abstractmethod
     def parse(self, chunks: list[_native.Records], refs: Ints) -> Parsed:
         """Raises `pa.ArrowInvalid` if any of the records needs attention."""
@@ -35,11 +37,18 @@ class Parser(ABC):
     def parse_one(self, chunks: list[_native.Records], refs: Ints) -> Parsed:
         """Attends to one record that `parse` refused. Raises `BadRows` if it is unusable."""
 
+    def _rows_at_a_time(self, chunks: list[_native.Records], refs: Ints) -> int:
+        if not len(refs) or self.BYTES_AT_A_TIME is None:
+            return max(len(refs), 1)
+        chunk = chunks[refs.item(0) >> 32]
+        return max(self.BYTES_AT_A_TIME * len(chunk) // max(chunk.offsets.item(-1), 1), 1)
+
     def parse_all(
         self, chunks: list[_native.Records], refs: Ints, *, all_faults: bool
     ) -> tuple[Parsed, BadRows | None]:
         """The usable records, and the faults. A parser says little of where it fails, so that is found by halving."""
-        parts, faults, pending = [], dict[int, BadRows](), [(0, len(refs))] * bool(len(refs))
+        parts, faults, step = [], dict[int, BadRows](), self._rows_at_a_time(chunks, refs)
+        pending = [(low, min(low + step, len(refs))) for low in reversed(range(0, len(refs), step))]
         while pending and (all_faults or not faults):
             low, high = pending.pop()
             try:

@@ -80,6 +80,8 @@ def json_field_of(key: str) -> str | None:
 
 
 class TarParser(Parser):
+    BYTES_AT_A_TIME = None  # one table's values are used as they are, and those of several must be gathered
+
     def __init__(self, wanted: dict[str, Any], path_of: Callable[[int], str], *, exact: bool) -> None:
         self._wanted, self._path_of, self._exact = wanted, path_of, exact
         inside: dict[str, dict[str, Any]] = {}
