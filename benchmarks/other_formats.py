@@ -154,10 +154,17 @@ def datago_rate(files: list[str], records: int, size: int) -> float:
 
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
     with served(Path(files[0]).parent) as url:
-        source = {"url": f"{url}train-{{0..{len(files) - 1}}}.tar", "random_sampling": True, "concurrent_downloads": CORES}
+        source = {
+            "url": f"{url}train-{{0..{len(files) - 1}}}.tar",
+            "random_sampling": True,
+            "concurrent_downloads": CORES,
+        }
         image = {"default_image_size": size, "downsampling_ratio": 32, "min_aspect_ratio": 1.0, "max_aspect_ratio": 1.0}
         config = {"source_type": "webdataset", "source_config": source | {"rank": 0, "world_size": 1}, "limit": records}
-        config |= {"image_config": image | {"crop_and_resize": True, "pre_encode_images": False}, "samples_buffer_size": 256}
+        config |= {
+            "image_config": image | {"crop_and_resize": True, "pre_encode_images": False},
+            "samples_buffer_size": 256,
+        }
         client = DatagoClient(json.dumps(config))
         began = time.perf_counter()
         return sum(1 for _ in iter(client.get_sample, None)) / (time.perf_counter() - began)
@@ -171,11 +178,15 @@ def tar_sides() -> dict[str, Side]:
     files, records, batch_size = tar_shards(), imagenet.RECORDS, imagenet.BATCH_SIZE
     features = {"image": hr.Image(imagenet.SIZE, crop="random_resized", flip=True, key="jpg"), "cls": hr.Fixed("int64")}
     shuffle = hr.Shuffle(records=imagenet.SHUFFLED)
-    samples = webdataset.WebDataset(files, shardshuffle=len(files)).shuffle(imagenet.SHUFFLED // CORES).map(crop_with_pillow)
+    samples = (
+        webdataset.WebDataset(files, shardshuffle=len(files)).shuffle(imagenet.SHUFFLED // CORES).map(crop_with_pillow)
+    )
     loader = torch.utils.data.DataLoader(samples, batch_size, num_workers=CORES, persistent_workers=True)
     sides = {
         "webdataset": partial(timed, records, lambda: rows_in(loader)),
-        "Headrace": partial(timed, records, lambda: rows_in(hr.Loader(hr.dataset(files, features), batch_size, shuffle=shuffle))),
+        "Headrace": partial(
+            timed, records, lambda: rows_in(hr.Loader(hr.dataset(files, features), batch_size, shuffle=shuffle))
+        ),
     }
     return sides | ({"datago": partial(datago_rate, files, records, imagenet.SIZE)} if find_spec("datago") else {})
 

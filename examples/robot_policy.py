@@ -64,7 +64,9 @@ def main() -> None:
     if not arguments.folder.exists():
         write_samples(arguments.folder)
     camera = arguments.camera
-    train, held = (make_loader(arguments.folder, split, camera, arguments.size) for split in ("train[:90%]", "train[90%:]"))
+    train, held = (
+        make_loader(arguments.folder, split, camera, arguments.size) for split in ("train[:90%]", "train[90%:]")
+    )
 
     first = next(iter(held))
     print(f"frames {tuple(first[camera].shape)}, actions {tuple(first[ACTION].shape)}")

@@ -29,7 +29,11 @@ def open_all(root):
     contents["quoted.csv"] = csv_text([row | {"pad": row["pad"] + "\n"} for row in ROWS], ["id", "pad"])
     contents["a.arrow"] = gzip.decompress((FIXTURES / "a.arrow.gz").read_bytes())
     paths = {name: saved(root / name, content) for name, content in contents.items()}
-    paths |= {"a.arrows.gz": FIXTURES / "a.arrows.gz", "a.jsonl.gz": FIXTURES / "a.jsonl.gz", "table": pa.Table.from_pylist(ROWS)}
+    paths |= {
+        "a.arrows.gz": FIXTURES / "a.arrows.gz",
+        "a.jsonl.gz": FIXTURES / "a.jsonl.gz",
+        "table": pa.Table.from_pylist(ROWS),
+    }
     tfds = hr.dataset(write_split(root / "tfds", "train", [900, 1000, 600]), split="train[10%:90%]")
     return {name: hr.dataset(path, IDS) for name, path in paths.items()} | {"tfds": tfds}
 
