@@ -33,7 +33,7 @@ def hourly_folders(
 
     Args:
         base: A folder or URL.
-        start: A datetime, a date or ISO text. One with a time zone is converted to UTC.
+        start: A datetime, a date, ISO text, or digits such as "2024050113". One with a time zone is converted to UTC.
         end: The same. A date alone includes all of that day.
         layout: Each hour's path below `base`, in the codes of `strftime`.
         filesystem: As for `hr.dataset`.

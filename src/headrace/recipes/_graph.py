@@ -11,7 +11,7 @@ _IDS_ONLY: dict[str, Any] = {"features": (), "labels": (), "packed": None, "pack
 
 
 class Graph(NamedTuple):
-    """Each is one array, or for a group with types a dict of type to array. What no table has is None."""
+    """Each is one array, or for a group with types a dict of the types that have it. What no table has is None."""
 
     node_ids: Any
     node_features: Any
@@ -69,13 +69,15 @@ def _column(tables: dict[Any, GraphTable], name: str) -> Any:
 def graph(
     nodes: Any, edges: Any, positive: Any = None, negative: Any = None, *, weight: Any = None, **options: Any
 ) -> Graph:
-    """Returns this rank's share of each table of a graph. All arguments are checked before any table is loaded.
+    """Returns this rank's share of each table of a graph.
+
+    All arguments are checked first. The tables then load one after another, edges first, each on all threads.
 
     Args:
         nodes, edges: A table, which is a dict of `graph_table`'s arguments; or a dict of type to table. An edge's
             type is (source type, relation, destination type).
         positive, negative: Label edges, given like `edges`. Only their ids are read.
-        weight: The name of the edges' weight, or a dict of edge type to name.
+        weight: The name of the edges' weight if they are one table, or a dict of edge type to name.
         options: Arguments of `graph_table` for all tables, such as `rank`, `world_size` and `to`. A table's own win.
     """
     given = {"edges": edges, "nodes": nodes, "positive": positive, "negative": negative}

@@ -221,13 +221,14 @@ def graph_table(
         features, labels: Names, in the order of the columns. A feature of k values gives k columns.
 
     Keyword Args:
-        schema: A dict of name to spec, or the path of a TFX `schema.pbtxt`. None learns widths from the files.
+        schema: A dict of name to spec, or the path of a TFX `schema.pbtxt`. It gives widths and defaults, and
+            entries that are not named are not read. None learns widths from the files, or takes 1 if they are empty.
         packed, packed_width: A bytes feature of quantized values, and the length that it has in every record.
         weight: An edge feature of one number. It is returned apart, and not among the features.
         feature_dtype, label_dtype: "float32" by default. An integer that the dtype cannot hold exactly is an error.
         join_labels: Put the label columns to the right of the features, and return no labels.
-        share_memory: With to="torch", put the tensors in shared memory.
-        rank, world_size, partition, to, threads, progress: As for `Dataset.load`.
+        share_memory: With to="torch", put the tensors in shared memory, without holding them twice.
+        rank, world_size, partition, to, threads, progress: As for `Dataset.load`, but not `to="arrow"`.
         pattern, allow_empty, and the rest: As for `hr.dataset`.
     """
     return plan_table(paths, ids, features, labels, **options).load()

@@ -19,8 +19,9 @@ _LARGEST = 256 << 20
 def read_schema(path: Any, *, filesystem: Any = None) -> dict[str, Spec]:
     """Returns the specs that a TFX `schema.pbtxt` describes, to pass as `features`.
 
-    A feature with a `shape` is an `hr.Fixed`, and any other an `hr.VarLen`. Deprecated and disabled features are left
-    out.
+    A feature with a `shape` is an `hr.Fixed`, and any other an `hr.VarLen`. The fields of a struct get dotted names,
+    and those of `##SEQUENCE##` become `hr.Steps`. Features that are deprecated, disabled or not yet in use are left
+    out. Domains, sparse features and tensor representations are ignored. It needs neither TensorFlow nor protobuf.
     """
     file, *others = list_files(path, filesystem=filesystem)
     if others or file.size > _LARGEST:

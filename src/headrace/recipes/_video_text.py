@@ -50,26 +50,47 @@ def video_text(
 ) -> hr.Loader:
     """Returns a loader of records that hold consecutive chunks of video, each a frame and the words spoken.
 
+    Chunk i prefixes its stored names with "c00/", "c01/" and so on. It must have "image/encoded". Its "youtube_id",
+    "tokenized_cleaned_asr" and "tokenized_raw_asr" are empty if absent, and its "is_eoc" (the last chunk of its
+    video), "chunk_num" and "mean_time" are 1.
+
+    A batch has these columns, which are int32 unless stated:
+
+        images            [B, N, H, W, 3] of `dtype`: RGB, padded with zeros
+        valid_size        [B, N, 2]: each frame's height and width before padding
+        input_ids         [B, N, text_length]: a start id, the tokens that fit, then zeros
+        youtube_id        [B, N, 64]: the id's bytes, cut or padded with zeros
+        chunk_num         [B, N], as stored
+        mean_time         [B, N] of float32, as stored
+        is_eoc            [B, N] of bool: as stored, but true for a record's last chunk
+        video_src_ids     [B, N]: which of its record's videos a chunk belongs to, from 0
+        shuffled_idx_img  [B*N]: in training, the order targets
+
     Args:
         files: As for `hr.dataset`.
         batch_size: Records in each batch, B.
-        training: Shuffle, augment, leave out a short last batch and add order targets. Otherwise nothing is random.
+        training: Shuffle, augment, leave out a short last batch and add order targets. Otherwise nothing is random,
+            and each frame is fitted into `image_size` bilinearly.
         image_size: (H, W).
-        chunks: How many chunks of each record to read, N.
+        chunks: How many chunks of each record to read, N. Further ones are ignored.
         group: Consecutive chunks in each group of the order targets. Training needs it, and it must divide N.
-        scale: The range of the factor on `image_size` that each frame is fitted into before it is cropped.
-        methods: The resize methods to draw from.
+        scale: The range of the factor on `image_size` that each frame is fitted into, with a shorter side of at least
+            64, before it is cropped at random.
+        methods: The resize methods to draw from. Corners are aligned, and JPEGs are decoded with `fast_dct`.
         augment_prob, augmentations: The chance of a colour change, and the changes to draw from.
         dtype: Of the images: "float32", "bfloat16" or "uint8".
         layout: Images are "records" `[B, N, H, W, 3]`, "flat" `[B*N, H, W, 3]` or "transposed" `[H, W, 3, B*N]`.
-        clean_asr_prob: The chance that a record uses its cleaned text. Evaluation uses the likelier text.
+        clean_asr_prob: The chance that a record uses its cleaned text. Evaluation uses the likelier text, and the
+            cleaned at a tie.
         text_length: Tokens for each chunk, with the start id.
         start_ids: Those of cleaned and of raw text.
         shuffle_chunks: In training, put the videos within each record in random order.
-        image_shuffle_prob: The chance that a group has shuffled order targets.
+        image_shuffle_prob: The chance that 2 to `group` of a group's targets are `shuffled_offset` plus a random
+            position. All others are their own position. Frames do not move.
         shuffled_offset: Added to a shuffled target. At least `group`.
         unbatch: Cut each record into this many shorter ones, and so each batch into this many.
-        options: Further arguments of `hr.dataset` and `hr.Loader`. A `transform` runs last.
+        options: Further arguments of `hr.dataset` and `hr.Loader`. A `transform` runs last. A `filter` runs first,
+            and sees the text and the id under their stored names.
     """
     check_count("batch_size", batch_size, 1)
     check_choice("layout", layout, ("records", "flat", "transposed"))
