@@ -25,7 +25,7 @@ def read_and_checksum(path: str) -> int:
     """With Headrace's own framing kernel, in steps that stay in the cache."""
     status, start, count = os.stat(path), 0, 0
     while start < status.st_size:
-        ranges = [((os.fsencode(path), status.st_mtime_ns), status.st_size, 0, start, start + STEP, start)]
+        ranges = [((path, status.st_mtime_ns), status.st_size, 0, start, start + STEP, start)]
         records, _, _, _, start, _ = _native.tfrecord.read_ranges(ranges, 0, 4096, False, 1 << 30, 1 << 30)
         count += len(records)
     return count

@@ -120,8 +120,9 @@ class ExampleRun {
           if (!decoder_.deferred_.empty()) decode_deferred();
         }
       });
-      row = stop;
-      if (rows_ - row >= kLanes && lockstep_.learn(*records.from(row - 1)))
+      // Dense columns may be written twice, so whole rounds can start at the first row and leave no rest.
+      row = stop == 1 && rows_ >= kLanes && decoder_.deferred_.empty() && result_.faults.empty() ? 0 : stop;
+      if (rows_ - row >= kLanes && lockstep_.learn(*records.from(stop - 1)))
         row = side_by_side(lockstep_, records, row, rows_);
       unordered_rounds = row > stop + kLanes ? 1 : std::min(2 * unordered_rounds, kMostUnorderedRounds);
       row = side_by_side(unordered_, records, row, std::min(row + unordered_rounds * kLanes, rows_));

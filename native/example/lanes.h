@@ -22,6 +22,16 @@ inline void prefetch(View record) {
   prefetch(record.begin, size);
 }
 
+// False unless the record is one Features message and nothing else.
+inline bool open_features(View record, View& entries) {
+  const size_t size = record.size();
+  if (size - 2 < 0x80 && load<uint16_t>(record.begin) == ((size - 2) << 8 | kField1)) {
+    entries = {record.begin + 2, record.end};
+    return true;
+  }
+  return take_field(record, kField1, entries) && record.empty();
+}
+
 using Words4 = uint32_t __attribute__((vector_size(16)));
 using Longs4 = uint64_t __attribute__((vector_size(32)));
 

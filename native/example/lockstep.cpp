@@ -166,11 +166,12 @@ bool Lockstep::read(const View* records, size_t first) {
   // A round of short records is over before memory can answer.
   const View* const following = records + (records->size() < kShortRecord ? RecordViews::kLead - kLanes : kLanes);
   for (size_t lane = 0; lane < kLanes; ++lane) {
-    View record = records[lane];
+    const View record = records[lane];
     const size_t gap = reinterpret_cast<uintptr_t>(following[lane].begin) - reinterpret_cast<uintptr_t>(record.begin);
     // Two rounds of long records would not fit the cache, so those are fetched ahead within themselves.
     ahead_[lane] = record.size() > kLongRecord ? kWithinRecord : gap;
-    if (!take_field(record, kField1, rests_[lane]) || !record.empty()) return false;
+    prefetch(following[lane].begin, 0);
+    if (!open_features(record, rests_[lane])) return false;
   }
   const bool alike = with_ops([&](auto ops) {
     const Cell* cells = cells_.data();

@@ -33,7 +33,7 @@ __attribute__((noinline)) const uint8_t* Unordered::locate_slowly(View entries, 
 // An entry is taken for a scalar by its key's hash alone. `read_located` checks it, so none may replace another.
 inline bool Unordered::locate(View record, size_t lane) {
   View body;
-  if (!take_field(record, kField1, body) || !record.empty()) return false;
+  if (!open_features(record, body)) return false;
   const KeyTable::Hasher hasher = decoder_.feature_keys_.hasher();
   const ExampleDecoder::ScalarBucket* const buckets = decoder_.scalar_buckets_.data();
   const uint8_t** const entries = entries_.data() + lane;

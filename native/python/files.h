@@ -42,7 +42,9 @@ class KernelFile {
  public:
   KernelFile(nb::handle file, int64_t size) : size_(size) {
     if (nb::isinstance<nb::tuple>(file)) {
-      path_ = nb::cast<nb::bytes>(file[0]).c_str();
+      const nb::bytes path = nb::steal<nb::bytes>(PyUnicode_EncodeFSDefault(nb::object(file[0]).ptr()));
+      if (!path.is_valid()) throw nb::python_error();
+      path_ = path.c_str();
       modified_ = nb::cast<int64_t>(file[1]);
     } else {
       read_into_ = file;

@@ -55,7 +55,9 @@ class GuessingContainer(Container):
     def scan_short(self, spans: Sequence[Span], grain: int) -> Iterator[Scanned]:
         pending = [(span.shard, span.start, span.stop, self._first(span.shard, span.start)) for span in spans]
         horizon = 0 if self.nested else grain
-        files = self.bytes.fetch([self._likely_read(*each, horizon) for each in pending])
+        files = [self.fileset.files[span.shard] for span in spans]
+        if self.bytes.remote:
+            files = self.bytes.fetch([self._likely_read(*each, horizon) for each in pending])
         while pending:
             scan = self.read_ranges(pending, files, skip=self.fileset.skip_damage, horizon=horizon)
             misleading = scan.verdict is RangeVerdict.MISLEADING

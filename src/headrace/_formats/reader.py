@@ -1,7 +1,6 @@
 """Gets the bytes of a dataset's files for every container: as ranges or in order, local or remote, inflated or not."""
 
 import errno
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import perf_counter
@@ -13,7 +12,7 @@ from headrace._storage.files import File, changed_error
 from headrace._storage.remote import hold
 from headrace._workers.meter import charge
 
-KernelFile = tuple[bytes, int] | Callable[[int, memoryview], int]  # a path and when it was written, or a `read_into`
+KernelFile = tuple[str, int] | Callable[[int, memoryview], int]  # a path and when it was written, or a `read_into`
 
 _SKIP_STEP = 1 << 20
 
@@ -65,6 +64,7 @@ class ByteReader:
 
     def __init__(self, fileset: FileSet) -> None:
         self._fileset = fileset
+        self.remote = any(file.remote for file in fileset.files)
 
     def is_plain(self, shard: int) -> bool:
         return self._fileset.encodings[shard].compression == "none"
@@ -85,16 +85,18 @@ class ByteReader:
 
 def for_kernel(file: File) -> KernelFile:
     """A kernel reads a local file itself, without the GIL. Call it within `reading`."""
-    return file.read_into if file.remote else (os.fsencode(file.path), int(file.version))
+    return file.read_into if file.remote else (file.path, int(file.version))
 
 
-@contextmanager
-def reading() -> Iterator[None]:
-    """Words a kernel's report that a file has changed."""
-    try:
-        yield
-    except OSError as error:
-        raise (changed_error(error.filename) if error.errno == errno.ESTALE else error) from None
+class reading:
+    """Words a kernel's report that a file has changed. A class, since a generator would cost each read far more."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError) and error.errno == errno.ESTALE:
+            raise changed_error(error.filename) from None
 
 
 @contextmanager
