@@ -1,14 +1,17 @@
 """A read-only S3 server over a local folder, on loopback: FOLDER DELAY_SECONDS.
 
 It answers each request after the delay, and straight from the page cache. moto spends so long on each request that
-an added delay would hide behind it. It prints its port, and ends when its standard input does.
+an added delay would hide behind it. It prints its port, and for each line of standard input the requests since the
+last. It ends when that does.
 """
 
+import json
 import os
 import re
 import sys
 import threading
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from email.utils import formatdate
 from pathlib import Path
@@ -23,6 +26,7 @@ class Server(ThreadingTCPServer):
     def __init__(self, root: Path, delay: float) -> None:
         super().__init__(("127.0.0.1", 0), Connection)
         self.root, self.delay = root, delay
+        self.methods: list[str] = []
 
 
 class Connection(StreamRequestHandler):
@@ -39,6 +43,7 @@ class Connection(StreamRequestHandler):
 
     def answer(self, head: str) -> None:
         method, target, _ = head.split(" ", 2)
+        self.server.methods.append(method)
         name, _, query = target.partition("?")
         path = self.server.root / unquote(name).lstrip("/")
         if "list-type" in query:
@@ -78,4 +83,6 @@ if __name__ == "__main__":
     server = Server(Path(sys.argv[1]), float(sys.argv[2]))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_address[1], flush=True)
-    sys.stdin.read()
+    for _ in sys.stdin:
+        print(json.dumps(Counter(server.methods)), flush=True)
+        server.methods.clear()

@@ -23,6 +23,12 @@ void resolve_into(const std::vector<const Records*>& chunks, const int64_t* refs
     const Records& chunk = chunk_of(chunks, refs[count - 1]);
     const uint8_t* const* const starts = chunk.starts.data() + static_cast<uint32_t>(refs[0]);
     const int64_t* const offsets = chunk.offsets.data() + static_cast<uint32_t>(refs[0]);
+    // The records that follow are likely to be asked for next.
+    for (size_t i = count; i < count + std::min<size_t>(count, 512); i += 8) {
+      for (const int64_t* array : {refs, offsets, reinterpret_cast<const int64_t*>(starts)}) {
+        __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + 8 * i), 0, 2);
+      }
+    }
     for (size_t i = 0; i < count; ++i) to[i] = {starts[i], starts[i] + (offsets[i + 1] - offsets[i])};
     return;
   }
@@ -54,10 +60,12 @@ Array<View> resolve(const std::vector<const Records*>& chunks, const int64_t* re
 
 void RecordViews::hold(size_t row) {
   const size_t count = std::min(kHeld, count_ - row);
+  const size_t kept = row >= first_ && row < stop_ ? std::min(stop_ - row, count) : 0;
+  if (kept) std::memmove(held_, held_ + (row - first_), kept * sizeof(View));
   if (chunks_) {
-    resolve_into(*chunks_, refs_ + row, count, held_);
+    resolve_into(*chunks_, refs_ + row + kept, count - kept, held_ + kept);
   } else {
-    std::copy_n(views_ + row, count, held_);
+    std::copy_n(views_ + row + kept, count - kept, held_ + kept);
   }
   std::fill(held_ + count, held_ + kHeld, held_[count - 1]);
   first_ = row;

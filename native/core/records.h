@@ -54,7 +54,7 @@ class RecordViews {
   }
 
  private:
-  static constexpr size_t kHeld = 1024;
+  static constexpr size_t kHeld = 512;
 
   void hold(size_t row);
 

@@ -4,17 +4,21 @@ namespace headrace {
 
 namespace {
 
-constexpr size_t kShortRecord = 192, kLongRecord = 4096, kWithinRecord = 1024;
+constexpr size_t kShortRecord = 96, kLongRecord = 4096, kWithinRecord = 1024;
 constexpr size_t kShortestRun = 3, kLongestRun = 16;
 constexpr size_t kGroup = 8;  // lanes whose addresses fit in registers
 
 using Bytes32 = uint64_t __attribute__((vector_size(32), aligned(1), may_alias));
 
+template <bool kPrefetches>
 struct NextEntries {
   View* rests;
   const size_t* ahead;
 
-  const uint8_t* next(size_t lane) const { return prefetch(rests[lane].begin, ahead[lane]), rests[lane].begin; }
+  const uint8_t* next(size_t lane) const {
+    if constexpr (kPrefetches) prefetch(rests[lane].begin, ahead[lane]);
+    return rests[lane].begin;
+  }
   bool take(size_t lane, size_t size) const { return (rests[lane].begin += size) <= rests[lane].end; }
 };
 
@@ -24,6 +28,7 @@ bool Lockstep::learn(View record) {
   View entries;
   if (!take_field(record, kField1, entries) || !record.empty()) return false;
   const View all = entries;
+  short_ = all.size() <= kShortRecord;
   steps_.clear();
   if (!decoder_.deferred_.empty()) values_.assign(decoder_.slots_.size() * kLanes, View{});
   std::vector<bool> met(decoder_.slots_.size());
@@ -86,6 +91,7 @@ inline bool Lockstep::read_vectors(const Step& step, size_t first) {
     size_t at = 0;
     for (; at + 64 <= size; at += 64) {
       prefetch(from, ahead_[lane] + at);
+      prefetch_output(to, 4 * stride + at);
       std::memcpy(to + at, from + at, 32);
       std::memcpy(to + at + 32, from + at + 32, 32);
     }
@@ -162,34 +168,48 @@ __attribute__((noinline)) bool Lockstep::read_others(const Step& step, const Vie
   return true;
 }
 
-bool Lockstep::read(const View* records, size_t first) {
-  // A round of short records is over before memory can answer.
-  const View* const following = records + (records->size() < kShortRecord ? RecordViews::kLead - kLanes : kLanes);
+template <bool kShort, class Ops>
+bool Lockstep::read_round(Ops ops, const View* records, size_t first) {
+  // A round of short records is over before memory can answer, and each is fetched whole at its start.
+  const View* const following = records + (kShort ? RecordViews::kLead - kLanes : kLanes);
   for (size_t lane = 0; lane < kLanes; ++lane) {
     const View record = records[lane];
-    const size_t gap = reinterpret_cast<uintptr_t>(following[lane].begin) - reinterpret_cast<uintptr_t>(record.begin);
-    // Two rounds of long records would not fit the cache, so those are fetched ahead within themselves.
-    ahead_[lane] = record.size() > kLongRecord ? kWithinRecord : gap;
     prefetch(following[lane].begin, 0);
+    if constexpr (kShort) {
+      prefetch(following[lane].end, 0);
+    } else {
+      const size_t gap = reinterpret_cast<uintptr_t>(following[lane].begin) - reinterpret_cast<uintptr_t>(record.begin);
+      // Two rounds of long records would not fit the cache, so those are fetched ahead within themselves.
+      ahead_[lane] = record.size() > kLongRecord ? kWithinRecord : gap;
+    }
     if (!open_features(record, rests_[lane])) return false;
   }
-  const bool alike = with_ops([&](auto ops) {
-    const Cell* cells = cells_.data();
-    for (auto next = steps_.cbegin(); next != steps_.cend();) {
-      const Step& step = *next;
-      next += static_cast<ptrdiff_t>(std::max<size_t>(step.run, 1));
-      bool matched;
-      if (step.run) {
-        matched = read_floats(step, std::exchange(cells, cells + step.run), first);
-      } else if (step.entry.usable()) {
-        matched =
-            read_scalars(ops, step.entry, NextEntries{rests_, ahead_}, step.column + first * step.stride, step.stride);
-      } else {
-        matched = step.vector.empty() ? read_others(step, following, first) : read_vectors(step, first);
-      }
-      if (!matched) return false;
+  const Cell* cells = cells_.data();
+  for (auto next = steps_.cbegin(); next != steps_.cend();) {
+    const Step& step = *next;
+    next += static_cast<ptrdiff_t>(std::max<size_t>(step.run, 1));
+    bool matched;
+    if (step.run) {
+      matched = read_floats(step, std::exchange(cells, cells + step.run), first);
+    } else if (step.entry.usable()) {
+      uint8_t* const to = step.column + first * step.stride;
+      matched = read_scalars(ops, step.entry, NextEntries<!kShort>{rests_, ahead_}, to, step.stride);
+    } else {
+      matched = step.vector.empty() ? read_others(step, following, first) : read_vectors(step, first);
     }
-    return std::all_of(rests_, rests_ + kLanes, [](View rest) { return rest.empty(); });
+    if (!matched) return false;
+  }
+  size_t left = 0;
+  for (const View& rest : rests_) left |= rest.size();
+  return left == 0;
+}
+
+bool Lockstep::read(const View* records, size_t first) {
+  // Two words fit in registers. More would be copied through memory, and wait for every store before them.
+  const std::pair round(records, first);
+  const bool alike = with_ops([this, &round](auto ops) {
+    return short_ ? read_round<true>(ops, round.first, round.second)
+                  : read_round<false>(ops, round.first, round.second);
   });
   if (!alike) writer_.fill_fallbacks(first, kLanes);
   return alike;

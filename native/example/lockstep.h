@@ -40,6 +40,8 @@ class Lockstep {
     uint8_t* column;
   };
 
+  template <bool kShort, class Ops>
+  bool read_round(Ops ops, const View* records, size_t first);
   void join_floats(View entries);
   bool read_floats(const Step& step, const Cell* cells, size_t first);
   void learn_vector(Step& step, View value);
@@ -52,10 +54,11 @@ class Lockstep {
   const Step* first_list_ = nullptr;  // the first step that reads values of any length
   std::vector<Cell> cells_;           // of all runs, in order
   const uint8_t* learnt_ = nullptr;
+  bool short_ = false;          // that record is
   std::vector<uint8_t> fixed_;  // for each byte of that record, all ones if it lies in a run and is not a value
   std::vector<View> values_;
-  View rests_[kLanes];    // of each record's entries
-  size_t ahead_[kLanes];  // how far ahead each lane prefetches: as a rule, to a record that follows in it
+  View rests_[kLanes];         // of each record's entries
+  size_t ahead_[kLanes] = {};  // how far ahead each lane prefetches: as a rule, to a record that follows in it
 };
 
 }  // namespace headrace

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "core/shuffle.h"
 #include "support.h"
@@ -64,9 +65,13 @@ const Bindings bindings([](nb::module_& module) {
           total += static_cast<size_t>(bounds[i]);
         }
         Array<int64_t> values;
-        int64_t* to = values.room(total);
-        for (size_t i = 1; i < bounds.size(); i += 2) {
-          for (int64_t value = bounds[i - 1], end = value + bounds[i]; value < end; ++value) *to++ = value;
+        {
+          std::optional<WithoutGil> released;
+          if (total >= size_t{1} << 15) released.emplace();
+          int64_t* to = values.room(total);
+          for (size_t i = 1; i < bounds.size(); i += 2) {
+            for (int64_t value = bounds[i - 1], end = value + bounds[i]; value < end; ++value) *to++ = value;
+          }
         }
         values.advance(total);
         return to_numpy(values);

@@ -45,9 +45,7 @@ bool Scanner::fill_to(int64_t end) {
   return buffered_end() >= end;
 }
 
-void Scanner::report(DamageKind kind) {
-  damage_.push_back({kind, options_.shard, position_});
-}
+void Scanner::report(DamageKind kind) { damage_.push_back({kind, options_.shard, position_}); }
 
 // Brings more of the record at position_ into memory. False at the end of the data, or after reporting damage.
 bool Scanner::finish_record() {
@@ -178,7 +176,10 @@ void Scanner::hand_over(Records& records, std::vector<Damage>& damage) {
   }
   // The headers have left the cache by now, so a length is taken from where the next record starts.
   const size_t derived = adjacent && count ? count - 1 : 0;
-  for (size_t i = 0; i < derived; ++i) offsets[i] = total += static_cast<int64_t>(found[i + 1] - found[i]) - kFraming;
+  const int64_t before = total - (count ? static_cast<int64_t>(found[0]) : 0);
+  for (size_t i = 0; i < derived; ++i)
+    offsets[i] = before + static_cast<int64_t>(found[i + 1] - (i + 1) * kFramingSize);
+  if (derived) total = offsets[derived - 1];
   for (size_t i = derived; i < count; ++i) offsets[i] = total += load<int64_t>(data + found[i]);
   records.starts.advance(count);
   records.offsets.advance(count);

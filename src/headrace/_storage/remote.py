@@ -1,6 +1,9 @@
 """Objects in a store as files: fetched in parallel ranges, resumed after failures, and checked for replacement."""
 
+import math
 import operator
+import threading
+import time
 import time
 from collections import OrderedDict, deque
 from collections.abc import Sequence
@@ -15,6 +18,7 @@ from headrace._workers.threads import Task, pause
 
 _PART = 4 << 20  # a longer range is fetched as several requests
 _SMALLEST_RETRY = 4 << 10
+_SHARING_PATIENCE = 0.5  # seconds that a reader waits for another's comparison, which may be stalled
 _LISTING_LEEWAY = 1.0  # seconds: a store may round a time one way in a listing and another way for one object
 
 # Detecting, sampling and reading all begin at a file's start, and share one request for it.
@@ -92,6 +96,19 @@ class RemoteFile(File):
         ):
             raise changed_error(self.path)
 
+    def _compare_after(self, moment: float) -> None:
+        """A comparison vouches for all reads that ended before it began, so the readers of an object share them."""
+        turn = self.store.own("comparing", dict[str, threading.Lock]).setdefault(self.key, threading.Lock())
+        compared, locked = self.store.own("compared", dict[str, float]), turn.acquire(timeout=_SHARING_PATIENCE)
+        try:
+            if compared.get(self.key, -math.inf) <= moment:
+                began = time.monotonic()
+                self._compare()
+                compared[self.key] = began
+        finally:
+            if locked:
+                turn.release()
+
     def _pin(self) -> None:
         if self.key not in self.store.pins:
             self._compare()
@@ -155,7 +172,8 @@ def hold(ranges: Sequence[tuple[File, int, int]]) -> list[File]:
     }
     if wanted:
         fetched = fetch_unverified(list(wanted.values()))
-        requests.map(RemoteFile._compare, {file for file, _, _ in wanted.values() if not file.store.checks_each_read})
+        unchecked = {file for file, _, _ in wanted.values() if not file.store.checks_each_read}
+        requests.map(partial(RemoteFile._compare_after, moment=time.monotonic()), unchecked)
         for (index, (file, offset, _)), data in zip(wanted.items(), fetched, strict=True):
             files[index] = _Held(file.path, file.size, file.version, file, offset, data)
     uncached = [index for index, (file, *at) in enumerate(ranges) if index not in wanted and not file.is_at_hand(*at)]
