@@ -1,17 +1,21 @@
 """Start-up time, peak memory, and what conveniences cost, on the clicks workload."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 from report import Report, peak_megabytes
 from workloads import CLICKS, WORKLOADS, shards
 
 BATCH_SIZE = WORKLOADS["clicks"].batch_size
+# In MiB: 128 being read, 64 in windows, 192 decoded and as much behind them, 128 idle, and Python itself.
+IN_FLIGHT_MEGABYTES = 800
 FIRST_BATCH = """
 import sys, time
 start = time.perf_counter()
@@ -63,6 +67,27 @@ def peak_in_order(path: str) -> float:
     return peak_megabytes()
 
 
+def peak_with_threads(folder: str, threads: int) -> float:
+    """For a training step so slow that every queue fills."""
+    import headrace as hr
+
+    with hr.Loader(hr.dataset(folder), 32, threads=threads, repeat=True) as loader:
+        for _ in islice(loader, 12):
+            time.sleep(0.25)
+    return peak_megabytes()
+
+
+def peaks_by_threads() -> dict[int, object]:
+    """Of 3.2 GB in records of 500 KB, read in order."""
+    import headrace as hr
+
+    with tempfile.TemporaryDirectory() as folder:
+        [first] = hr.write(Path(folder, "clips.tfrecord"), {"clip": [os.urandom(500_000) for _ in range(64)]})
+        for index in range(99):
+            os.link(first, Path(folder, f"copy-{index}.tfrecord"))
+        return {threads: in_new_process(__file__, "--threads", folder, threads) for threads in (2, 64)}
+
+
 def costs(files: list[str]) -> dict[str, float]:
     """Each variant's time over that of declared features to NumPy. They take turns, so that drift hits all alike."""
     import headrace as hr
@@ -90,6 +115,9 @@ def main() -> int:
     if sys.argv[1:2] == ["--peak"]:
         print(peak_in_order(sys.argv[2]))
         return 0
+    if sys.argv[1:2] == ["--threads"]:
+        print(peak_with_threads(sys.argv[2], int(sys.argv[3])))
+        return 0
     report, files = Report(), shards("clicks", Path(tempfile.gettempdir()) / "headrace-workloads")
     first_batch = seconds_to_first_batch(files)
     report.at_most("import to first shuffled batch, seconds", first_batch, 0.5)
@@ -110,6 +138,9 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as folder:
         report.at_most("peak MB, a Parquet row group whose rows grow", skewed_parquet_peak(folder), 500)
+
+    for threads, peak in peaks_by_threads().items():
+        report.at_most(f"peak MB, large records and {threads} threads", peak, IN_FLIGHT_MEGABYTES)
 
     for name, ratio in costs(files).items():
         report.at_most(f"cost of {name}, percent", 100 * (ratio - 1), 10)

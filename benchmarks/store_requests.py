@@ -1,4 +1,4 @@
-"""The requests that one shuffled epoch of plain TFRecord files makes to S3, for each GB. Arguments: numbers of files."""
+"""The requests to S3 for each GB of a shuffled epoch of plain TFRecord files. Arguments: numbers of files."""
 
 import json
 import os

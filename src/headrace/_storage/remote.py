@@ -4,7 +4,6 @@ import math
 import operator
 import threading
 import time
-import time
 from collections import OrderedDict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field

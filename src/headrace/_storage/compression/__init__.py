@@ -31,8 +31,11 @@ _SIGNATURES = {
 _UNPACK: dict[str, Callable[[Packed], Iterator[bytes | memoryview]]] = {"zlib": inflate, "lzop": lzop.unpack_chunks}
 
 
-def sniff_compression(head: bytes, file: File | None = None) -> str:
-    """Call it only after ruling out the plain formats, whose first bytes can look like these."""
+def sniff_compression(head: bytes, file: File | None) -> str:
+    """Call it only after ruling out the plain formats, whose first bytes can look like these.
+
+    Hadoop's codecs have no signature, and are found only if there is a `file` to try them on.
+    """
     for name, signature in _SIGNATURES.items():
         if re.match(signature, head):
             return name
