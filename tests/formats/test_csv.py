@@ -115,6 +115,15 @@ def test_files_may_differ_in_the_order_and_number_of_their_columns(tmp_path):
     assert batch["more"].tolist() == [[b"x"] * (id >= 50) for id in batch["id"].tolist()]
 
 
+def test_a_cell_may_hold_a_zero_byte(tmp_path):
+    assert rows_of(saved(tmp_path / "a.csv", "id,text\n1,a\0b\n")) == [{"id": 1, "text": "a\0b"}]
+
+
+def test_one_odd_cell_among_numbers_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="'x' is read as text, since it holds '#DIV/0!'"):
+        rows_of(saved(tmp_path / "a.csv", "x\n1.5\n#DIV/0!\n2\n"))
+
+
 def test_what_pandas_writes_without_names(tmp_path):
     assert rows_of(saved(tmp_path / "a.csv", ",0,1\n0,5,6\n")) == [{"_0": 0, "0": 5, "1": 6}]
 

@@ -37,6 +37,16 @@ def test_nested_fields_lists_and_nulls_load_without_specs(tmp_path):
     assert list(hr.dataset(path).records()) == json_lines(ROWS).splitlines()
 
 
+def test_the_numbers_that_python_writes_beyond_json_are_read(tmp_path):
+    rows = [
+        {"x": x, "in": {"list": [1.0, x, -2.0]}, "text": 'NaN, "Infinity]'}
+        for x in (0.0, math.nan, math.inf, -math.inf, None)
+    ]
+    path = saved(tmp_path / "a.jsonl", json_lines([*rows, {"x": 3.0, "in": None, "text": ""}]))
+    assert json_lines(hr.dataset(path).rows()) == path.read_bytes()
+    assert str(loaded(path, {"x": hr.Fixed("float32", default=7)})["x"]) == "[0.0, nan, inf, -inf, 7.0, 3.0]"
+
+
 def test_specs_choose_the_dtype(tmp_path):
     rows = [{"n": 1, "big": 2**64 - 1, "at": "2024-05-01T10:00:00Z", "a.b": [[1, 2], [3, 4]], "flag": 1}]
     features = {
@@ -117,6 +127,7 @@ BAD_LINES = {
     b"null": "not a JSON object",
     b'{"id": 7, "x": "\xff"}': "not UTF-8",
     b'{"id": 7, "id": 8}': "pyarrow refuses",
+    b'{"id": NaN}': "holds nan",
     b'{"id": 7.5}': "holds 7.5, which cannot be read as int64",
     b'{"id": 9223372036854775808}': "cannot be read as int64",
     b'{"id": "7"}': "holds bytes values",

@@ -63,4 +63,4 @@ def _why_text(cells: Any, decimal: str) -> str:
         return f"{since} If {other!r} is its decimal mark, pass format=hr.CSV(decimal={other!r})."
     if pc.all(_matching(rest, _MARKED_NUMBER)).as_py():
         return f"{since} To read it as numbers, save it without marks between the thousands."
-    return f"{since} Nearly all of its other cells are numbers." if 5 * len(rest) <= len(cells) else ""
+    return f"{since} Most of its cells are numbers." if 2 * len(rest) < len(cells) else ""

@@ -5,6 +5,7 @@ line gives never rests on what was learnt before, since the types of the wanted 
 """
 
 import json
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -21,6 +22,9 @@ from headrace._features.base import BadRows
 from headrace._native import framing
 from headrace._types import Ints
 
+# All up to the next such word outside a string, and then the word, or else whatever ended the search.
+_NOT_FINITE = re.compile(rb'((?:[^"NI-]++|"(?:[^"\\\n]++|\\.)*+"|-(?!I))*+)(?:(NaN|-?Infinity)(?=\s*[,\]}])|(.?))')
+_CODES = {b"NaN": b"1.0", b"Infinity": b"2.0", b"-Infinity": b"3.0"}
 _MOST_WATCHED = 100  # fields that are not wanted, each of which is parsed so that the next new one is noticed
 
 
@@ -148,6 +152,40 @@ def _options(fields: list[tuple[str, Any]], *, watching: bool) -> Any:
 
 
 def _read_json(text: Any, options: Any) -> Any:
+    """Python writes NaN and Infinity, which pyarrow may refuse. It is then given finite numbers in their place, twice
+    with different ones, so that the places are exactly those where the two results differ."""
+    try:
+        return _read_strict(text, options)
+    except pa.ArrowInvalid:
+        text = bytes(text)
+        if b"NaN" not in text and b"Infinity" not in text:
+            raise
+    zeros = _read_strict(_NOT_FINITE.sub(lambda found: found[1] + (b"0.0" if found[2] else found[3]), text), options)
+    codes = _read_strict(_NOT_FINITE.sub(lambda found: found[1] + _CODES.get(found[2], found[3]), text), options)
+    columns = [
+        _restored(*(each.combine_chunks() for each in pair)) for pair in zip(zeros.columns, codes.columns, strict=True)
+    ]
+    return pa.Table.from_arrays(columns, schema=zeros.schema) if columns else zeros
+
+
+def _restored(zeros: Any, codes: Any) -> Any:
+    type = zeros.type
+    if pa.types.is_list(type):
+        return pa.ListArray.from_arrays(
+            zeros.offsets, _restored(zeros.values, codes.values), type, mask=zeros.is_null()
+        )
+    if pa.types.is_struct(type) and type.num_fields:
+        fields = [_restored(zeros.field(index), codes.field(index)) for index in range(type.num_fields)]
+        return pa.StructArray.from_arrays(fields, fields=list(type), mask=zeros.is_null())
+    if not pa.types.is_floating(type):
+        return zeros
+    values, coded = (each.fill_null(0).to_numpy().copy() for each in (zeros, codes))
+    differ = values != coded
+    values[differ] = np.array([np.nan, np.inf, -np.inf])[coded[differ].astype(int) - 1]
+    return pa.array(values, type, mask=zeros.is_null().to_numpy(zero_copy_only=False))
+
+
+def _read_strict(text: Any, options: Any) -> Any:
     return pa.json.read_json(pa.BufferReader(pa.py_buffer(text)), pa.json.ReadOptions(False, len(text) + 1), options)
 
 
