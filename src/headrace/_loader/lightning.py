@@ -25,7 +25,7 @@ class FitFollower:
     def __init__(self, place: Place, loop: Any) -> None:
         self._place, self.loop = place, weakref.ref(loop)
         self._progress = loop.epoch_loop.batch_progress
-        self._resumed = False
+        self._resumed = self._announced = False
         self._begin_history()
         _warn_of_changing_length(place, loop)
 
@@ -54,8 +54,10 @@ class FitFollower:
         return self._recorded(batches)
 
     def set_epoch(self, epoch: int) -> None:
-        """Lightning calls this on a loader's `sampler` before each epoch."""
-        loop = self._loop
+        """Lightning calls this on a loader's `sampler` before each epoch. Only the first call matters."""
+        if self._announced:
+            return
+        loop, self._announced = self._loop, True
         if self._must_resume:  # `estimated_stepping_batches` has iterated the loader before the checkpoint was read
             iter(loop._data_fetcher)
         between_epochs = self._resumed and (loop.restarted_on_epoch_end or loop.restarted_on_epoch_start)
