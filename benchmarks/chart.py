@@ -34,7 +34,8 @@ def main() -> None:
     parts, height = [], 0
     for title, peer, rows in ("TFRecord records a second", "tf.data", tfrecord), ("Parquet rows", "Polars", parquet):
         if not rows:
-            raise SystemExit(f"docs/benchmarks.md has no table beside {peer}")
+            print(f"docs/benchmarks.md has no table beside {peer}")
+            continue
         parts += panel(title, peer, rows, height)
         height += HEAD + ROW * len(rows) + FOOT
     opening = (
