@@ -21,10 +21,10 @@ from headrace._records.finisher import Finisher, finisher_of
 from headrace._records.source import Source
 from headrace._sources.counts import RecordCounts
 from headrace._sources.files import FileSource
-from headrace._sources.python.base import PythonSource, Use
+from headrace._sources.python.base import Binding, PythonSource
 from headrace._sources.python.examples import Assembly, examples_as_columns
 from headrace._sources.python.indexed import IndexedSource
-from headrace._sources.python.passes import Once, Whole, has_state
+from headrace._sources.python.passes import Once, OnlyShard, has_state
 from headrace._sources.python.streams import StreamSource
 from headrace._stages.edits.editor import Edit, Editor
 from headrace._stages.edits.holdout import Holdout
@@ -252,7 +252,7 @@ def as_data(data: Any) -> Data:
     if isinstance(data, Iterator) and not has_state(data) and not only_iterable:
         return stream(Once(data), 1)
     if isinstance(data, Iterable):
-        return stream(Whole(data), 1)
+        return stream(OnlyShard(data), 1)
     hint = " For a function that yields examples, pass hr.stream(lambda _: function(), 1)." if callable(data) else ""
     raise TypeError(
         "A loader takes the result of hr.dataset, hr.stream or hr.mix, an object with __len__ and __getitem__, or an "
@@ -291,10 +291,12 @@ def for_loader(
             bound._editors[index] = Editor(edits, to_columns, processes)
         if not isinstance(source, PythonSource):
             continue
-        use = Use(options, shared, index, mixed, filtered, padded, divided, processes)
+        use = Binding(options, shared, index, mixed, filtered, padded, divided, processes)
         if to_columns:  # the order of its rows may not rest on the batch size
             whole = replace(options, batch_size=Rules.POOL_STEP)
-            use = Use(whole, Assembly(examples_as_columns), 0, False, False, padded, divided, processes, rewritten=True)
+            use = Binding(
+                whole, Assembly(examples_as_columns), 0, False, False, padded, divided, processes, rewritten=True
+            )
         if processes is not None and (to_columns or not index):
             processes.share(use.assembly)
         own: Any = source.bound(use)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal
 
-from headrace._catalogs.listing import Shards, shards_of_split, shards_to_read
+from headrace._catalogs.listing import CatalogShards, shards_of_split, shards_to_read
 from headrace._columns import rows_in
 from headrace._data import Data
 from headrace._errors import UsageError, check_choice
@@ -134,7 +134,7 @@ def dataset(
         found = list_files(
             given, pattern=pattern, allow_empty=allow_empty, format=kind, compression=compression, **options
         )
-        shards = Shards(found, wanted) if pattern else shards_to_read(given, found, list_exactly, wanted)
+        shards = CatalogShards(found, wanted) if pattern else shards_to_read(given, found, list_exactly, wanted)
     else:
         shards = shards_of_split(given, split, list_exactly, wanted, allow_empty=allow_empty)
     named = list(map(str, given))

@@ -12,13 +12,15 @@ from headrace._sources.parts import ShardPart
 from headrace._storage.files import File
 
 
-class Shards(NamedTuple):
+class CatalogShards(NamedTuple):
     files: Sequence[File]
     wanted: Wanted
     parts: Sequence[ShardPart] = ()
 
 
-def shards_of_split(given: list[Any], split: str, list_files: Lister, wanted: Wanted, *, allow_empty: bool) -> Shards:
+def shards_of_split(
+    given: list[Any], split: str, list_files: Lister, wanted: Wanted, *, allow_empty: bool
+) -> CatalogShards:
     if not isinstance(split, str):
         raise TypeError(f'split must be text, such as "train" or "train[:90%]", not {split!r}.')
     if len(given) != 1:
@@ -29,21 +31,21 @@ def shards_of_split(given: list[Any], split: str, list_files: Lister, wanted: Wa
             raise UsageError(
                 f"{folder} has no split {split!r}. It has {', '.join(map(repr, splits))}, each read whole."
             )
-        return Shards(folder.child(split).files(saved_shards(folder.child(split)) or []), wanted)
+        return CatalogShards(folder.child(split).files(saved_shards(folder.child(split)) or []), wanted)
     from headrace._catalogs.tfds import open_split  # which imports hr.Image
 
     files, parts, wanted = open_split(folder, split, wanted)
     if not files and not allow_empty:
         raise NoFilesError(f"{folder}: the split {split!r} has no records. Pass allow_empty=True to accept that.")
-    return Shards(files, wanted, parts)
+    return CatalogShards(files, wanted, parts)
 
 
-def shards_to_read(given: list[Any], found: Sequence[File], list_files: Lister, wanted: Wanted) -> Shards:
+def shards_to_read(given: list[Any], found: Sequence[File], list_files: Lister, wanted: Wanted) -> CatalogShards:
     """`found` is what `given` expands to. Of a saved dataset, only its own shards are kept."""
     if not any(file.path.endswith(".arrow") for file in found):
-        return Shards(found, wanted)
+        return CatalogShards(found, wanted)
     paths: list[Any] = []
     for folder in (Folder(path, list_files) for path in given):
         names = None if re.search(r"\.arrow$|[*?]", str(folder)) else saved_shards(folder)
         paths += [folder.given] if names is None else map(folder.path, names)
-    return Shards(found if paths == given else list_files(paths), wanted)
+    return CatalogShards(found if paths == given else list_files(paths), wanted)

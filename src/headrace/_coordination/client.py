@@ -7,13 +7,13 @@ from typing import Self, TypeVar
 
 from headrace._coordination.address import Address
 from headrace._coordination.sqlite import SQLiteStore
-from headrace._coordination.store import Snapshot, Store, Unreachable
+from headrace._coordination.store import JobStore, Snapshot, Unreachable
 from headrace._coordination.zookeeper import ZooKeeperStore
 from headrace._errors import WorkerTimeoutError
 
 T = TypeVar("T")
 
-STORES: dict[str, Callable[[Address], Store]] = {"sqlite": SQLiteStore, "zk": ZooKeeperStore}
+STORES: dict[str, Callable[[Address], JobStore]] = {"sqlite": SQLiteStore, "zk": ZooKeeperStore}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
 _jitter = random.SystemRandom()  # it neither follows nor disturbs the user's seed
 

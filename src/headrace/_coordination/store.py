@@ -14,7 +14,7 @@ class Snapshot(NamedTuple):
     alive: Set[str]  # no older than the text
 
 
-class Store(Protocol):
+class JobStore(Protocol):
     """May be used from several threads. Each call gives up after about `patience` seconds."""
 
     def read(self, patience: float) -> Snapshot: ...

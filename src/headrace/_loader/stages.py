@@ -35,7 +35,7 @@ from headrace._workers.threads import Pool, Scope, Task
 
 _TRANSFORM_BYTES = 512 << 20  # of the batches that threads transform side by side
 
-Limit = Callable[["Stages", Iterator[Batches]], Iterator[Batches]]
+StepLimit = Callable[["Stages", Iterator[Batches]], Iterator[Batches]]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Stages:
         parent: Scope,
         *,
         filler: bool = False,
-        limit: Limit | None = None,
+        limit: StepLimit | None = None,
     ) -> None:
         """With `filler`, batches of padding follow the last real one. `limit` is a stage before the transform."""
         self._recipe, self._options, self._lanes = recipe, recipe.job.options, lanes
@@ -116,7 +116,7 @@ class Stages:
         prefetch = self._options.prefetch
         return self._processes.depth(prefetch) if self._processes else max(prefetch, 1) + self._side_by_side
 
-    def _transformed(self, filler: bool, limit: Limit | None) -> Iterator[Batches | Task[Batches]]:
+    def _transformed(self, filler: bool, limit: StepLimit | None) -> Iterator[Batches | Task[Batches]]:
         options, recipe, processes = self._options, self._recipe, self._processes
         options.identity  # noqa: B018  # so that a state never has to wait for it
         self._finish = options.data._finisher()

@@ -28,8 +28,8 @@ def divide(source: Source, count: int, *, cut_files: bool) -> list[list[Span]]:
     extents = dict(zip(long, source.extents(long), strict=True))
     placed, base = [], 0
     for shard, weight in enumerate(weights):
-        stretches = [each[:3] for each in extents[shard]] if shard in extents else [(0, weight, False)] * (weight > 0)
-        for start, stop, cuttable in stretches:
+        bounds = [each[:3] for each in extents[shard]] if shard in extents else [(0, weight, False)] * (weight > 0)
+        for start, stop, cuttable in bounds:
             cuts = range(start + step - (base + start) % step, stop, step) if cuttable else ()
             for low, high in zip([start, *cuts], [*cuts, stop], strict=True):
                 placed.append(((base + (low + high) // 2) // step, Span(shard, low, high)))

@@ -16,7 +16,7 @@ _BUCKET_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gs", "gcs": "gs"
 _HADOOP_SCHEMES = ("hdfs", "viewfs")
 
 
-class Place(NamedTuple):
+class StorePath(NamedTuple):
     store: Store | None  # None for this machine's own files
     key: str
 
@@ -31,17 +31,17 @@ class Locator:
         self._filesystem, self._base = _unwrap(filesystem)
         self._stores: dict[str, Store] = {}
 
-    def locate(self, path: Any) -> Place:
+    def locate(self, path: Any) -> StorePath:
         text = os.fsdecode(path)
         url = parse_url(text)
         if self._filesystem is not None:
             return self._in_filesystem(text, url)
-        return Place(None, text) if url is None else self._by_scheme(text, url)
+        return StorePath(None, text) if url is None else self._by_scheme(text, url)
 
     def _store(self, name: str, make: Callable[[], Store]) -> Store:
         return self._stores.get(name) or self._stores.setdefault(name, make())
 
-    def _by_scheme(self, text: str, url: Url) -> Place:
+    def _by_scheme(self, text: str, url: Url) -> StorePath:
         if url.scheme == "file":
             return _local(url)
         if url.scheme in (*WEB, *_BUCKET_SCHEMES) and not url.host:
@@ -50,33 +50,33 @@ class Locator:
             from headrace._storage.stores.http import HttpStore
 
             origin = url._replace(query="")
-            return Place(self._store(origin.root, lambda: HttpStore(origin, self._retry)), url.path + url.query)
+            return StorePath(self._store(origin.root, lambda: HttpStore(origin, self._retry)), url.path + url.query)
         if url.scheme in _BUCKET_SCHEMES or url.scheme in _HADOOP_SCHEMES:
             source = url._replace(scheme=_BUCKET_SCHEMES.get(url.scheme, url.scheme), path="")
             store = self._store(source.root, lambda: _arrow_store(source.scheme, source, self._retry))
-            return Place(store, _arrow_key(url))
+            return StorePath(store, _arrow_key(url))
         core = require("fsspec.core", extra="fsspec", purpose=f"A {url.scheme}:// path")
         try:
             filesystem, key = core.url_to_fs(text)
         except (ValueError, OSError) as error:
             raise UsageError(f"{url} cannot be opened: {redact(str(error), url.secrets)}") from None
         store = self._store(str(id(filesystem)), lambda: _fsspec_store(filesystem, self._retry, url.secrets))
-        return Place(store, key + "/" * (text.endswith("/") and not key.endswith("/")))
+        return StorePath(store, key + "/" * (text.endswith("/") and not key.endswith("/")))
 
-    def _in_filesystem(self, text: str, url: Url | None) -> Place:
+    def _in_filesystem(self, text: str, url: Url | None) -> StorePath:
         filesystem = self._filesystem
         if _is_a(filesystem, "fsspec", "AbstractFileSystem"):
             key = filesystem._strip_protocol(self._base + text)
             if _is_exactly(filesystem, "fsspec.implementations.local", "LocalFileSystem"):
-                return Place(None, key)
-            return Place(self._store("", lambda: _fsspec_store(filesystem, self._retry)), key)
+                return StorePath(None, key)
+            return StorePath(self._store("", lambda: _fsspec_store(filesystem, self._retry)), key)
         if filesystem.type_name == "local":
             if url is not None and url.scheme != "file":
                 raise UsageError(f"{url} is not a local path, but filesystem= is a local file system.")
-            return Place(None, self._base + text) if url is None else _local(url)
+            return StorePath(None, self._base + text) if url is None else _local(url)
         key = text if url is None else _arrow_key(url)
         key = self._base + key.lstrip("/") if self._base else key
-        return Place(self._store("", lambda: _arrow_store(filesystem.type_name, filesystem, self._retry)), key)
+        return StorePath(self._store("", lambda: _arrow_store(filesystem.type_name, filesystem, self._retry)), key)
 
 
 def _arrow_store(kind: str, source: Any, retry: Retry) -> Store:
@@ -94,10 +94,10 @@ def _fsspec_store(filesystem: Any, retry: Retry, secrets: tuple[str, ...] = ()) 
     return (HubStore if is_hub else FsspecStore)(filesystem, retry, secrets)
 
 
-def _local(url: Url) -> Place:
+def _local(url: Url) -> StorePath:
     if url.host not in ("", "localhost"):
         raise UsageError(f"{url} names a host. A local path has three slashes, as in file:///data/train.")
-    return Place(None, unquote(url.path + url.query))
+    return StorePath(None, unquote(url.path + url.query))
 
 
 def _arrow_key(url: Url) -> str:

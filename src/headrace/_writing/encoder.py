@@ -23,7 +23,7 @@ class Output(Protocol):
     def write(self, data: bytes | memoryview, /) -> object: ...
 
 
-class Encoded(Protocol):
+class EncodedRecords(Protocol):
     """Records that are ready to be written, such as a `Bytes` or an Arrow table."""
 
     def __len__(self) -> int: ...
@@ -33,7 +33,7 @@ class Encoded(Protocol):
 
 class Shard(Protocol):
     def write(self, records: Any, /) -> None:
-        """Appends a slice of an `Encoded`, which may be as short as one record. Copy what you hold back."""
+        """Appends a slice of an `EncodedRecords`, which may be as short as one record. Copy what you hold back."""
 
     def finish(self) -> None:
         """Writes whatever is held back, and any footer. A shard may be empty. It is not called after a failure."""
@@ -48,13 +48,13 @@ class Encoder(ABC):
         self.compression = compression
 
     @abstractmethod
-    def encode(self, batch: Batch) -> Encoded:
+    def encode(self, batch: Batch) -> EncodedRecords:
         """Raises `SchemaError` for a value that the format cannot hold. The batch may have no rows."""
 
     def describe(self, schema: Any) -> None:  # noqa: B027
         """Is shown the schema of each Arrow batch before its columns, in case the format can keep its metadata."""
 
-    def encode_records(self, records: Bytes) -> Encoded:
+    def encode_records(self, records: Bytes) -> EncodedRecords:
         """For records that are already serialized."""
         raise UsageError("This format holds columns, not serialized records. Parse them first, with hr.decode.")
 

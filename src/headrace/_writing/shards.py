@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace._errors import HeadraceError
 from headrace._storage.sinks import Sink, open_sink, remove
-from headrace._writing.encoder import Encoded, Encoder, Shard
+from headrace._writing.encoder import EncodedRecords, Encoder, Shard
 
 
 class Shards:
@@ -20,7 +20,7 @@ class Shards:
         self._current = 0
         self.written = 0
 
-    def write(self, records: Encoded) -> None:
+    def write(self, records: EncodedRecords) -> None:
         start, count = 0, len(records)
         while start < count:
             index, size = self._deal(count, count - start) if self._total is None else self._next_run(count - start)

@@ -15,7 +15,7 @@ _OFFSETS = {
 }
 
 
-class Run(NamedTuple):
+class ValueRun(NamedTuple):
     """Consecutive rows of one table."""
 
     table: int
@@ -23,11 +23,11 @@ class Run(NamedTuple):
     stop: int
 
 
-def single_run(refs: Ints) -> Run | None:
+def single_run(refs: Ints) -> ValueRun | None:
     first, count = refs.item(0), len(refs)
     if refs.item(-1) - first != count - 1 or np.count_nonzero(refs[1:] <= refs[:-1]):
         return None
-    return Run(first >> 32, first & ROW_MASK, (first & ROW_MASK) + count)
+    return ValueRun(first >> 32, first & ROW_MASK, (first & ROW_MASK) + count)
 
 
 def numbers_of(array: Any, dtype: np.dtype[Any], *, owned: bool) -> Array | None:

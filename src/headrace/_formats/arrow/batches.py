@@ -23,7 +23,7 @@ _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 Placed = tuple[Any, int, float]
 
 
-class Batches(Protocol):
+class IpcBatches(Protocol):
     extents: list[Extent]
 
     def schema(self) -> Any: ...

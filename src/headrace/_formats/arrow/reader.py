@@ -11,7 +11,7 @@ from headrace._decoders.arrow.decoder import stored_keys
 from headrace._decoders.arrow.leaves import enclosing_names, leaves_of
 from headrace._decoders.arrow.table import Table, TableMaker, take_rows
 from headrace._errors import CorruptDataError, HeadraceError, SchemaError
-from headrace._formats.arrow.batches import Batches, FileBatches, Placed, StreamBatches, TableBatches
+from headrace._formats.arrow.batches import FileBatches, IpcBatches, Placed, StreamBatches, TableBatches
 from headrace._formats.arrow.memory import MemoryTable
 from headrace._formats.format import FileSet
 from headrace._formats.reader import ByteReader
@@ -60,14 +60,14 @@ class FirstRows:
 class ArrowReader:
     def __init__(self, fileset: FileSet, damaged: Callable[[int, int, str], CorruptDataError]) -> None:
         self._fileset, self._damaged, self._maker = fileset, damaged, TableMaker()
-        self._batches: dict[int, Batches] = {}
+        self._batches: dict[int, IpcBatches] = {}
 
-    def batches(self, shard: int) -> Batches:
+    def batches(self, shard: int) -> IpcBatches:
         if shard not in self._batches:
             self._batches[shard] = self._open(shard)
         return self._batches[shard]
 
-    def _open(self, shard: int) -> Batches:
+    def _open(self, shard: int) -> IpcBatches:
         file, reader = self._fileset.files[shard], ByteReader(self._fileset)
         if isinstance(file, MemoryTable):
             return TableBatches(file.table)

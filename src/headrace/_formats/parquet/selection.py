@@ -10,7 +10,7 @@ from headrace._decoders.arrow.leaves import enclosing_names, leaves_of, storage_
 from headrace._formats.parquet.footer import Footer, RowGroup, schema_of
 
 
-class Limit(NamedTuple):
+class ChunkLimit(NamedTuple):
     """The most that one chunk holds."""
 
     bytes: int
@@ -25,17 +25,21 @@ class Limit(NamedTuple):
 # A long chunk keeps each dictionary in the cache for longer, and can be afforded when only one row group is being
 # consumed. Columns that are decoded side by side wait for the slowest at each chunk's end, so theirs are longer still.
 # Stored states rest on these, through `Selection.open_bytes`.
-_CHUNK, _LONE_CHUNK, _SHARED_CHUNK = Limit(4 << 20, 1 << 16), Limit(24 << 20, 1 << 16), Limit(40 << 20, 1 << 17)
+_CHUNK, _LONE_CHUNK, _SHARED_CHUNK = (
+    ChunkLimit(4 << 20, 1 << 16),
+    ChunkLimit(24 << 20, 1 << 16),
+    ChunkLimit(40 << 20, 1 << 17),
+)
 _CHUNKS_HELD = 3  # a later row group is not read further ahead than this
 _COLUMN_BYTES = 5 << 18  # what is held for a long column: its dictionary and a page
 
-_WHOLE = Limit(_CHUNKS_HELD * _LONE_CHUNK.bytes, 1 << 20)  # would be held at once anyway, so it needs no cutting
+_WHOLE = ChunkLimit(_CHUNKS_HELD * _LONE_CHUNK.bytes, 1 << 20)  # would be held at once anyway, so it needs no cutting
 _FIRST_ROWS = 64  # where rows differ in size: the footer does not say how large they are once decoded
 
 
 class Pace(NamedTuple):
     first_rows: int
-    limit: Limit = _CHUNK
+    limit: ChunkLimit = _CHUNK
     alone: bool = False  # no other row group is read in turns with it
     threads: bool = False  # it is worth pyarrow's threads to decode the columns side by side
     row_bytes: float = 0  # the mean that the footer shows

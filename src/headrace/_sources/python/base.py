@@ -15,7 +15,7 @@ from headrace._workers.processes.pool import Processes
 
 
 @dataclass(frozen=True)
-class Use:
+class Binding:
     """How one loader reads a Python dataset."""
 
     options: OrderOptions
@@ -33,9 +33,9 @@ class PythonSource:
     """It can be read once it is bound to a loader."""
 
     remote = skips = False
-    use: Use
+    use: Binding
 
-    def bound(self, use: Use) -> Self:
+    def bound(self, use: Binding) -> Self:
         """A copy for one loader. It adds its fetcher to the assembly."""
         raise NotImplementedError
 

@@ -13,7 +13,7 @@ from headrace._native import samples
 from headrace._order.keys import derive
 from headrace._order.rules import Rules
 from headrace._records.source import Chunk, Decoded, Extent, Profile, ShardTable, Span
-from headrace._sources.python.base import PythonSource, Use
+from headrace._sources.python.base import Binding, PythonSource
 from headrace._sources.python.examples import boxed, pack_each, unpack_each
 from headrace._sources.python.stacks import place, stacks_for
 from headrace._types import Array, Ints, Json
@@ -88,12 +88,12 @@ class IndexedSource(PythonSource):
     def __init__(self, data: Any) -> None:
         self._data, self._count = data, len(data)
 
-    def bound(self, use: Use) -> Self:
+    def bound(self, use: Binding) -> Self:
         source = copy.copy(self)
         source._bind(use)
         return source
 
-    def _bind(self, use: Use) -> None:
+    def _bind(self, use: Binding) -> None:
         self.use, options, count = use, use.options, self._count
         self._in_runs = options.partition == "files" or options.file_keep_rate < 1
         self._permutes = options.shuffle.files and options.partition != "files"

@@ -49,7 +49,7 @@ class Opener:
         return self._open_shard(shard, rng=generator(key)) if self._takes_rng else self._open_shard(shard)
 
 
-class Whole:
+class OnlyShard:
     """Opens an iterable as the only shard."""
 
     def __init__(self, iterable: Any) -> None:

@@ -12,7 +12,7 @@ from headrace._columns import offsets_of
 from headrace._errors import UsageError
 from headrace._order.rules import Rules
 from headrace._records.source import Chunk, Decoded, Extent, Profile, ShardTable, Span
-from headrace._sources.python.base import PythonSource, Use
+from headrace._sources.python.base import Binding, PythonSource
 from headrace._sources.python.examples import EXAMPLE, boxed, unpack_each
 from headrace._sources.python.held import HeldExamples, gathered
 from headrace._sources.python.passes import AGAIN, Handful, Once, Opener, Pass
@@ -45,7 +45,7 @@ class StreamSource(PythonSource):
         names = [f"shard {index}" for index in range(shards)]
         self._table = ShardTable(names, np.full(shards, Rules.STREAM_WEIGHT, np.int64))
 
-    def bound(self, use: Use) -> Self:
+    def bound(self, use: Binding) -> Self:
         if self._one_shot and use.padded:
             raise UsageError(f'uneven="pad" reads the first examples again, and an iterator gives them once. {AGAIN}')
         source = copy.copy(self)

@@ -17,7 +17,7 @@ from headrace._storage.listing.shards import empty_file_warnings, gap_warnings, 
 from headrace._storage.listing.side_files import leave_out_side_files, was_listed_at_first
 from headrace._storage.listing.tables import check_tables
 from headrace._storage.listing.tree import Found, IncompleteWarning, Tree
-from headrace._storage.locate import Locator, Place
+from headrace._storage.locate import Locator, StorePath
 from headrace._storage.names import brace_paths, missing_shards
 from headrace._storage.retry import DEFAULT_RETRY, Retry
 from headrace._storage.store import Store, requests
@@ -106,7 +106,7 @@ def _search_all(given: list[Any], locator: Locator) -> list[Found]:
     places = list(map(locator.locate, given))
     trees = {store: _tree(store) for store in {place.store for place in places}}
 
-    def search(place: Place) -> list[Found]:
+    def search(place: StorePath) -> list[Found]:
         return _search(trees[place.store], place)
 
     each_path = requests.map(search, places) if any(trees) else list(map(search, places))
@@ -117,7 +117,7 @@ def _tree(store: Store | None) -> Tree:
     return LocalTree() if store is None else RemoteTree(store)
 
 
-def _search(tree: Tree, place: Place) -> list[Found]:
+def _search(tree: Tree, place: StorePath) -> list[Found]:
     """One for each path that braces stand for, unless the braces are part of a real name."""
     path, query = place.store.split_query(place.key) if place.store else (place.key, "")
     if (paths := brace_paths(path)) == [path]:
@@ -138,7 +138,7 @@ def _search(tree: Tree, place: Place) -> list[Found]:
     return list(filter(None, every))
 
 
-def has_data(place: Place) -> bool:
+def has_data(place: StorePath) -> bool:
     try:
         found = _tree(place.store).search(place.key)
     except NoFilesError:

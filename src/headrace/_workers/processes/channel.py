@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._types import Array
-from headrace._workers.processes.memory import FileSet, Lease, Segment, forks
+from headrace._workers.processes.memory import Lease, Segment, SharedFiles, forks
 from headrace._workers.processes.pickling import Packer, Shared, address_of, unpack
 
 _LENGTH = struct.Struct("<Q")
@@ -48,7 +48,7 @@ class Channel:
     """
 
     def __init__(self, link: socket.socket, shared: Shared | None) -> None:
-        self._link, self._packer, self._fileset = link, Packer(shared), FileSet()
+        self._link, self._packer, self._fileset = link, Packer(shared), SharedFiles()
         self._in_place: list[Lease] = []
         self._lent: dict[int, Lease] = {}  # this end's segments, by number
         self._borrowed: dict[int, Segment] = {}  # the other end's
@@ -158,4 +158,4 @@ class Channel:
         self._link.close()
         for _, _, descriptor in self._fileset.created:
             os.close(descriptor)
-        self._fileset, self._lent, self._borrowed = FileSet(), {}, {}
+        self._fileset, self._lent, self._borrowed = SharedFiles(), {}, {}

@@ -27,7 +27,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 _WARM_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 
-class Worker:
+class WorkerProcess:
     """Calls from any thread are answered in the order sent."""
 
     def __init__(self, name: str, shared: Shared, payload: int, index_at: int, died: Callable[[str], None]) -> None:

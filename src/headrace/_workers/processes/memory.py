@@ -89,7 +89,7 @@ class Lease:
         return np.asarray(self)
 
 
-class FileSet:
+class SharedFiles:
     """The segments that one end of a channel writes. They are reused, since new pages cost more than a copy."""
 
     def __init__(self) -> None:

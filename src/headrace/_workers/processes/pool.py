@@ -15,7 +15,7 @@ from headrace._workers.meter import charge
 from headrace._workers.processes import here
 from headrace._workers.processes.channel import lay_out
 from headrace._workers.processes.failure import Failure
-from headrace._workers.processes.handle import Worker
+from headrace._workers.processes.handle import WorkerProcess
 from headrace._workers.processes.memory import anonymous_file
 from headrace._workers.processes.pickling import FirstPacker, Shared
 
@@ -29,13 +29,13 @@ class Team:
 
     def __init__(self, count: int, objects: Sequence[Any]) -> None:
         self.pid = os.getpid()
-        self.workers: list[Worker] = []
+        self.workers: list[WorkerProcess] = []
         self.trouble: str | None = None
         self.lock = threading.Lock()  # for choosing a worker
         shared, payload, index_at = _publish(objects)
         try:
             for index in range(count):
-                self.workers.append(Worker(f"Worker {index} of {count}", shared, payload, index_at, self._fail))
+                self.workers.append(WorkerProcess(f"Worker {index} of {count}", shared, payload, index_at, self._fail))
         except BaseException:
             self.stop()
             raise
@@ -49,7 +49,9 @@ class Team:
             for worker in self.workers:
                 worker.kill()
 
-    def call(self, worker: Worker | None, function: Callable[..., Any], *arguments: Any) -> tuple[Any, int, float]:
+    def call(
+        self, worker: WorkerProcess | None, function: Callable[..., Any], *arguments: Any
+    ) -> tuple[Any, int, float]:
         """The result, its size in bytes, and the worker's seconds. None stands for the least busy worker."""
         with self.lock:
             worker = worker or min(self.workers, key=lambda each: each.calls)
@@ -69,7 +71,7 @@ class Team:
 
     def stop(self) -> None:
         self.trouble = self.trouble or "The loader's worker processes were stopped."
-        for step, seconds in ((Worker.hang_up, _GRACE), (Worker.kill, _PATIENCE)):
+        for step, seconds in ((WorkerProcess.hang_up, _GRACE), (WorkerProcess.kill, _PATIENCE)):
             deadline = time.monotonic() + seconds
             for worker in self.workers:
                 step(worker)
@@ -108,7 +110,7 @@ def _publish(objects: Sequence[Any]) -> tuple[Shared, int, int]:
 class Resident:
     """An object that lives in one worker for as long as this handle does."""
 
-    def __init__(self, team: Team, worker: Worker, number: int) -> None:
+    def __init__(self, team: Team, worker: WorkerProcess, number: int) -> None:
         self._team, self._worker, self._number = team, worker, number
         worker.residents.add(number)
         weakref.finalize(self, _depart, worker, number).atexit = False
@@ -120,7 +122,7 @@ class Resident:
         return self._team.call(self._worker, here.visit, self._number, method)[0]
 
 
-def _depart(worker: Worker, number: int) -> None:
+def _depart(worker: WorkerProcess, number: int) -> None:
     worker.residents.discard(number)
     worker.departed.append(number)
 
