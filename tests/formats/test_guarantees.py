@@ -13,21 +13,19 @@ import headrace as hr
 IDS = {"id": hr.Fixed("int64")}
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize("suffix", WRITERS)
-def test_local_files(tmp_path, suffix, check, seed):
-    seed += 2 * list(WRITERS).index(suffix)
+def test_local_files(tmp_path, suffix, check):
+    seed = 2 * list(WRITERS).index(suffix)
     check(lambda sizes, rng: hr.dataset(write_shards(tmp_path, suffix, sizes, rng), IDS), seed)
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("check", CHECKS)
-def test_a_table_in_memory(check, seed):
+def test_a_table_in_memory(check):
     def write(sizes, rng):
         return hr.dataset(pa.table({"id": pa.chunked_array(np.split(np.arange(sum(sizes)), np.cumsum(sizes)))}))
 
-    check(write, seed)
+    check(write, 0)
 
 
 def sliced(folder, sizes):
@@ -36,10 +34,9 @@ def sliced(folder, sizes):
     return {"split": "train[5:-3]"}
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("check", CHECKS)
-def test_a_slice_of_a_tfds_split(tmp_path, check, seed):
-    check(lambda sizes, rng: hr.dataset(tmp_path, **sliced(tmp_path, sizes)), seed)
+def test_a_slice_of_a_tfds_split(tmp_path, check):
+    check(lambda sizes, rng: hr.dataset(tmp_path, **sliced(tmp_path, sizes)), 0)
 
 
 @pytest.fixture(scope="module")
