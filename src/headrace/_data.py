@@ -204,7 +204,7 @@ class Data:
 def _summary_of(source: Source) -> str:
     if isinstance(source, FileSource):
         files = source.fileset.files
-        return f"{len(files):,} files, {sum(file.size for file in files):,} bytes"
+        return f"{len(files):,} file{'s' * (len(files) != 1)}, {sum(file.size for file in files):,} bytes"
     if isinstance(source, IndexedSource):
         return f"{source.size()[1]:,} examples"
     return f"a stream of {len(source.shards().weights):,} shards"

@@ -61,7 +61,7 @@ class Loader:
         to: "numpy", "torch", "jax" or "arrow".
         device: A torch device, or a JAX device or sharding, or a dict of those by column.
         threads: By default the CPUs that this process may use; for a Python dataset, one.
-        processes: Run Python datasets, `filter` and `transform` in this many worker processes instead of threads.
+        processes: Run Python datasets, `.map`, `filter` and `transform` in this many worker processes, not threads.
         prefetch: Batches kept ready, beyond those that the workers are making.
         timeout: Seconds to wait for one batch before raising `hr.WorkerError`.
         progress: Show a progress bar.

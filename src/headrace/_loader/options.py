@@ -175,7 +175,7 @@ def checked_options(owner: object, arguments: dict[str, Any]) -> Options:
     if total is not None:
         _check_global(options, total)
     if options.coordinator is not None:
-        _check_coordinated(options)
+        _check_coordinated(options, given.data)
     return options
 
 
@@ -235,7 +235,7 @@ def _check_global(options: Options, total: int) -> None:
         raise UsageError(YIELDS_IN_GLOBAL_BATCH)
 
 
-def _check_coordinated(options: Options) -> None:
+def _check_coordinated(options: Options, data: object) -> None:
     if options.row_split is not None and options.row_split.has_replicas:
         raise UsageError("Replicas under a sharding need the same rows, and a coordinator gives each worker its own.")
     if options.global_batch_size is not None:
@@ -248,7 +248,7 @@ def _check_coordinated(options: Options) -> None:
             "A coordinator hands files on by the records delivered, which .map, .pack and a budget would hide from it. "
             "Use transform=, which may yield, or leave out the coordinator."
         )
-    if not isinstance(options.data, Dataset):
+    if not isinstance(data, Dataset):
         raise UsageError("A coordinator hands out the files of one hr.dataset, so it takes no mix or Python dataset.")
     if options.rank or (options.world_size or 1) > 1 or options.order.partition != "bytes":
         raise UsageError(
