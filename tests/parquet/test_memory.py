@@ -1,4 +1,4 @@
-"""What Arrow allocates, counted in a new process whose consumer lets the reading run as far ahead as it will."""
+"""What Arrow allocates for an encoding that the kernel leaves to it, while a slow consumer lets reading run ahead."""
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,8 @@ def test_memory_does_not_follow_the_size_of_a_file_or_a_row_group(tmp_path, grou
         pa.binary(8 * WIDTH), GROUP_ROWS, [None, pa.py_buffer(np.zeros(GROUP_ROWS * WIDTH))]
     )
     table = pa.table({"vector": pa.chunked_array([vectors] * GROUPS)})
-    pq.write_table(table, tmp_path / "t.parquet", row_group_size=len(table) // groups)
+    encoding = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=len(table) // groups, **encoding)
     rows, peak = evaluate(STREAM, tmp_path, shuffle)
     assert rows == len(table)
-    assert peak < mebibytes << 20
+    assert 1 << 20 < peak < mebibytes << 20
