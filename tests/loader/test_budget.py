@@ -81,3 +81,9 @@ def test_python_examples_become_ragged_columns():
 def test_a_budget_that_cannot_work_says_why(graphs, make, words):
     with pytest.raises(hr.HeadraceError, match=words):
         make(graphs)
+
+
+def test_repeating_rows_that_are_all_skipped_is_an_error(graphs):
+    large = graphs.map(lambda columns: {"nodes": columns["nodes"][columns["nodes"].lengths > 1]})
+    with pytest.raises(hr.SchemaError, match="skips every row"):
+        next(iter(hr.Loader(large, hr.Budget({"nodes": 1}, too_big="skip"), repeat=True)))

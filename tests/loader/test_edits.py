@@ -243,3 +243,18 @@ def test_a_holdout_names_the_column_that_it_lacks(data):
         list(hr.Loader(data.holdout(0.1, by="user")[0], 8))
     with pytest.raises(ValueError, match="fraction"):
         data.holdout(10)
+
+
+def test_padding_by_the_batch_is_never_packed_or_mapped(documents):
+    data, tokens = documents
+    padded = hr.dataset(data.files, {"tokens": hr.Padded("int64")})
+    assert sorted(segments_in(hr.Loader(padded.pack("tokens", 64, pad=-1), 8))) == [each for each in tokens if each]
+    with pytest.raises(hr.SchemaError, match=r"\.map comes before batching"):
+        list(hr.Loader(padded.map(dict), 8))
+
+
+@pytest.mark.parametrize("size", [{"batch_size": 64}, {"global_batch_size": 64, "lanes": 2}])
+def test_filler_joins_rows_of_a_map_whose_strings_are_wider(data, size):
+    named = data.map(lambda columns: {"name": columns["id"].astype(f"U{len(str(columns['id'].max()))}")})
+    batches = list(hr.Loader(named, **size, shuffle=hr.Shuffle(files=False, records=8), uneven="pad"))
+    assert sorted(int(name) for batch in batches for name in batch["name"][~batch["is_padding"]]) == list(range(100))

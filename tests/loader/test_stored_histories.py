@@ -9,6 +9,7 @@ import zlib
 from itertools import islice
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pytest
 
 import headrace as hr
@@ -26,8 +27,8 @@ def as_lists(columns):
     return {"id": [[id] * (1 + id % 9) for id in columns["id"].tolist()]}
 
 
-def files(name):
-    return hr.dataset(FIXTURES / "files" / name, {"id": hr.Fixed("int64")})
+def files(name, **options):
+    return hr.dataset(FIXTURES / "files" / name, {"id": hr.Fixed("int64")}, **options)
 
 
 DATA = {
@@ -35,6 +36,7 @@ DATA = {
     "block": lambda: files("block"),
     "indexed": lambda: [{"id": id} for id in range(200)],
     "named": lambda: hr.mix({"x": files("gzip"), "y": files("parquet")}, {"x": 2, "y": 1}),
+    "chosen": lambda: files("parquet", where=pc.field("id") > 20),
     "mapped": lambda: files("block").holdout(0.1)[0].map(as_lists),
     "packed": lambda: files("gzip").map(as_lists).pack("id", 32),
 }
@@ -55,6 +57,7 @@ LATER = {
     "lanes": ("packed", {"global_batch_size": 8, "lanes": 4, "shuffle": True}, [(1, 3)]),
     "lanes on ranks": ("block", {"global_batch_size": 12, "shuffle": True, "repeat": True}, [(3, 4), (2, 2)]),
     "a budget": ("mapped", SMALL | {"batch_size": lambda: hr.Budget({"id": 60}, padded=True)}, [(2, 3), (3, 1)]),
+    "where": ("chosen", SMALL, [(2, 3)]),
     "a mix by name": ("named", SMALL, [(2, 4)]),
 }
 

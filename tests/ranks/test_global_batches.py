@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 from support.guarantees import steps_of
-from support.wire import ids_of, write_ids
+from support.wire import ids_of, write_ids, write_records
 
 import headrace as hr
 
@@ -78,7 +78,7 @@ def test_more_ranks_than_lanes_work_and_warn(data):
 def test_another_global_batch_size_needs_the_same_lanes(data):
     loader = hr.Loader(data, global_batch_size=16, shuffle=True, uneven="allow")
     seen, state = ids_of(islice(loader, 5)), loader.state_dict()
-    with pytest.raises(hr.StateError, match="also pass lanes=8"):
+    with pytest.raises(hr.StateError, match="so pass lanes=8"):
         hr.Loader(data, global_batch_size=12, shuffle=True).load_state_dict(state)
     larger = hr.Loader(data, global_batch_size=40, shuffle=True, uneven="allow")
     larger.load_state_dict(state)
@@ -100,3 +100,26 @@ def test_what_cannot_keep_the_guarantee_is_refused_at_once(data, options, words)
 def test_a_transform_that_turns_out_to_yield_is_refused(data):
     with pytest.raises(ValueError, match="one batch for each"):
         list(hr.Loader(data, global_batch_size=12, transform=lambda batch: iter([batch, batch])))
+
+
+@pytest.mark.parametrize("uneven", ["allow", "pad", "share"])
+def test_a_record_that_cannot_be_decoded_stops_every_try_at_the_same_place(tmp_path, uneven):
+    write_records(tmp_path / "a", [{"id": [1, 2] if id == 9000 else id} for id in range(40_000)])
+    data = hr.dataset(tmp_path, {"id": hr.Fixed("int64")})
+    loader, seen = hr.Loader(data, global_batch_size=256, shuffle=hr.Shuffle(records=4096), uneven=uneven), []
+    for _ in range(2):
+        with pytest.raises(hr.SchemaError, match="'id'"):
+            for batch in loader:
+                seen += batch["id"].tolist()
+    assert (loader.epoch, len(set(seen))) == (0, len(seen))
+
+
+def test_whole_batches_in_order_lose_little_where_some_lanes_get_nothing(data):
+    options = {"global_batch_size": 16, "filter": lambda batch: batch["id"] >= 300}
+    assert len(steps_of(hr.Loader(data, **options, drop_last=True))) >= 700 // 16 - 1
+    with pytest.raises(hr.HeadraceError, match=r"Lane 0 of 8 got no record.*shuffle=True"):
+        list(hr.Loader(data, **options, steps_per_epoch=5))
+
+
+def test_whole_files_get_no_more_lanes_than_there_are_files(data):
+    assert lanes_of(hr.Loader(data, global_batch_size=24, partition="files")) == 3

@@ -49,7 +49,7 @@ class Job:
         if self.layout is not None:  # the default may not rest on the ranks, or the last steps would
             chosen = options.uneven or ("share" if options.shuffled else None)
             if chosen or not ranks.from_group:
-                return "drop" if chosen in (None, "allow") and options.drop_last else chosen or "allow"
+                return "share" if chosen in (None, "allow") and options.drop_last else chosen or "allow"
         elif options.uneven == "share" and ranks.world > 1 and not self.votes:
             raise UsageError(
                 'uneven="share" needs a live torch.distributed group with this loader\'s ranks, or a single rank. '

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from threading import TIMEOUT_MAX
 from types import SimpleNamespace
 from typing import Any, get_args
@@ -113,9 +114,8 @@ def checked_options(owner: object, arguments: dict[str, Any]) -> Options:
     data, budget = as_data(given.data), given.batch_size if isinstance(given.batch_size, Budget) else None
     total, lanes = _count(given, "global_batch_size", 1), _count(given, "lanes", 1)
     if total is not None:
-        lanes = lanes or default_lanes(
-            total, [each for each, used in zip(data._sources, data._in_use, strict=True) if used]
-        )
+        sources = list(compress(data._sources, data._in_use))
+        lanes = lanes or default_lanes(total, sources, given.partition == "files")
         if total % lanes:
             raise UsageError(f"lanes must divide global_batch_size, which is {total}, and {lanes} does not.")
     size = total // lanes if total and lanes else Rules.POOL_STEP if budget else _count(given, "batch_size", 1)

@@ -146,7 +146,7 @@ class Stages:
         ((lane, state),), job, budget = self._lanes.items(), self._recipe.job, self._options.budget
         cutter: Cutter = FixedSize(job.batch_size, 1 if self._step_by_step else Rules.UNIT_BATCHES)
         if budget is not None:
-            cutter = WithinBudget(budget, derive(self._recipe.key, Use.BUDGET))
+            cutter = WithinBudget(budget, derive(self._recipe.key, Use.BUDGET), self._options.order.repeat)
         state = state._replace(replay=state.replay - self._replay)
         batcher = self._batching = Batcher(self._rows, cutter, lane, job.lane_count, state, lambda: self._draining)
         if job.uneven == "pad":
@@ -164,7 +164,9 @@ class Stages:
         join = LaneJoin(rows, self._lanes, layout, job.ranks.rank, job.uneven, cache(self._filler), filler)
         batch_bytes, self._batching = job.batch_size * max(self._row_bytes(), 1), join
         alone = self._step_by_step or data._weights or data._rewritten
-        in_window = min(self._recipe.schedules[0].plan(0).layout.window // layout.size, Rules.UNIT_BATCHES)
+        plan = self._recipe.schedules[0].plan(0)
+        in_share = int(plan.source.shards().weights.sum()) // plan.source.profile().record_weight // job.lane_count
+        in_window = min(min(plan.layout.window, in_share) // layout.size, Rules.UNIT_BATCHES)
         steps = 1 if alone else int(max(min(Rules.UNIT_BYTES // batch_bytes, in_window), 1))
         ahead = int(min(options.threads, max(DECODED_BYTES_AHEAD // (steps * batch_bytes), 1)))
         return join.groups(steps, self._pools.work, ahead, lambda: self._draining)

@@ -32,6 +32,7 @@ class Rules:
     # A budget's pool grows by steps until it has so many rows and batches, or if large rows fill it, a few batches.
     POOL_STEP, POOL_ROWS, POOL_BATCHES = 256, 8192, 64
     POOL_BYTES, POOL_FEWEST_BATCHES = 64 << 20, 4
+    MOST_BUDGET_ROWS = 1 << 20
 
     # Each lane has a cost, so small data gets fewer by default.
     FEWEST_LANES, MOST_LANES, BYTES_PER_LANE, RECORDS_PER_LANE = 8, 64, 32 << 20, 8

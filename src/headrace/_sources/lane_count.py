@@ -7,10 +7,13 @@ from headrace._records.source import Source
 from headrace._sources.python.base import PythonSource
 
 
-def default_lanes(global_batch_size: int, sources: Sequence[Source]) -> int:
+def default_lanes(global_batch_size: int, sources: Sequence[Source], whole_files: bool) -> int:
     """The largest divisor of the batch size that the data can keep busy. It never rests on the ranks."""
     sizes = list(map(_size, sources))
     most = min(max(lanes for lanes, _ in sizes), *(records // Rules.RECORDS_PER_LANE for _, records in sizes))
+    if whole_files:
+        files = (each.shards().weights for each in sources if not isinstance(each, PythonSource))
+        most = min([most, *(int((weights > 0).sum()) for weights in files)])
     return max(count for count in range(1, max(min(most, Rules.MOST_LANES), 1) + 1) if not global_batch_size % count)
 
 

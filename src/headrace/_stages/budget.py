@@ -26,6 +26,7 @@ from headrace._tally import Tally
 from headrace._types import Columns, Ints
 
 _NO_LIMIT = 1 << 62
+_MOST_SKIPPED_POOLS = 32  # in a row, of data that repeats
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Budget:
         limits: For each of some ragged columns, the most values that a batch may hold in it.
         padded: A batch costs its rows times its longest, as it will once padded. Rows of like length are then batched
             together, and all ranks get like lengths at the same step.
-        max_records: The most rows in a batch.
+        max_records: The most rows in a batch. By default 2**20, which only rows without values reach.
         too_big: For a row that exceeds a limit by itself: "error", give it a batch "alone", or "skip" and count it.
     """
 
@@ -60,9 +61,10 @@ class Budget:
 class WithinBudget:
     size = Rules.POOL_STEP
 
-    def __init__(self, budget: Budget, key: int) -> None:
+    def __init__(self, budget: Budget, key: int, repeat: bool) -> None:
         """`key` is the same on all ranks."""
-        self._budget, self._key = budget, key
+        self._budget, self._key, self._repeat = budget, key, repeat
+        self._most_rows, self._skipped_pools = budget.max_records or Rules.MOST_BUDGET_ROWS, 0
         self._limits = np.array([min(limit, _NO_LIMIT) for limit in budget.limits.values()], np.int64)
 
     def skip(self, rows: RowStream, number: int, batches: int) -> int:
@@ -77,6 +79,9 @@ class WithinBudget:
         lengths = self._lengths(columns)
         order, ends = self._plan(lengths)
         tally.count("skipped", len(lengths) - len(order))
+        self._skipped_pools = 0 if len(order) else self._skipped_pools + 1
+        if self._repeat and self._skipped_pools == _MOST_SKIPPED_POOLS:
+            raise SchemaError("The budget skips every row as too big, so repeating would never give a batch. Raise it.")
         bounds = list(pairwise([0, *ends.tolist()]))
         if self._budget.padded and bounds:
             longest = np.maximum.reduceat(lengths[order], [low for low, _ in bounds])
@@ -96,7 +101,7 @@ class WithinBudget:
             parts.append(taken.columns)
             count, size = count + taken.rows, size + sum(map(nbytes, taken.columns.values()))
             totals += np.minimum(self._lengths(taken.columns), self._limits).sum(axis=0)
-            batches = max(*(totals / self._limits), count / (self._budget.max_records or _NO_LIMIT))
+            batches = max(*(totals / self._limits), count / self._most_rows)
             large = size >= Rules.POOL_BYTES and batches >= Rules.POOL_FEWEST_BATCHES
             if large or (count >= Rules.POOL_ROWS and batches >= Rules.POOL_BATCHES):
                 break
@@ -107,6 +112,8 @@ class WithinBudget:
         lengths = np.concatenate(list(map(self._lengths, parts)))
         while (following := rows.peek(self.size)) is not None:
             order, ends = self._plan(lengths)
+            if not len(ends):
+                return
             lengths = lengths[order[ends[-2] if len(ends) > 1 else 0 :]]
             known, lengths = len(lengths), np.concatenate([lengths, self._lengths(following)])
             order, ends = self._plan(lengths)
@@ -130,7 +137,7 @@ class WithinBudget:
             order = order[~excess.any(axis=1)]
         if budget.padded:
             order = order[np.argsort((lengths[order] / self._limits).max(axis=1), kind="stable")]
-        return order, packing.cut_batches(lengths[order], self._limits, budget.max_records or _NO_LIMIT, budget.padded)
+        return order, packing.cut_batches(lengths[order], self._limits, self._most_rows, budget.padded)
 
     def _lengths(self, columns: Columns) -> Ints:
         lengths = []

@@ -88,6 +88,12 @@ class PlanFeed:
         if not (ends_pass and self._options.repeat):
             return
         self._rows, self._empty = 0, 0 if self._rows else self._empty + 1
+        if self._empty >= self._most_empty and self._options.lanes:
+            raise HeadraceError(
+                f"Lane {self._rank} of {self._options.lanes} got no record from a whole pass over its data, so "
+                "repeating would never fill a global batch. Check the files, the filter and the keep rates. If they "
+                "only leave some lanes nothing, pass shuffle=True or fewer lanes=."
+            )
         if self._empty >= self._most_empty:
             raise HeadraceError(
                 f"Rank {self._rank} got no record from a whole pass over its data, so repeating would never give a "

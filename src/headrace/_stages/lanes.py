@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from headrace._columns import concat, cut, rows_in, select
+from headrace._columns import cut, rows_in, select
 from headrace._columns.lists import concat_alike
 from headrace._records.finisher import PADDING
 from headrace._stages.batches import Batches
@@ -65,15 +65,19 @@ class LaneJoin:
 
     def groups(self, steps: int, pool: Pool, ahead: int, draining: Callable[[], bool]) -> Iterator[Batches]:
         tasks: deque[Task[Batches]] = deque()
-        try:
-            for work in self._plan(steps, draining):
-                tasks.append(pool.submit(work))
-                while len(tasks) > ahead or (tasks and tasks[0].wait(0)):
-                    yield tasks.popleft().result()
-        except Exception as error:  # the steps before it are still delivered
-            tasks.append(pool.submit(partial(Batches, [], [], lambda _: {}, error=error)))
+        planned, failure = self._plan(steps, draining), None
+        while True:
+            try:
+                tasks.append(pool.submit(next(planned)))
+            except Exception as error:  # the steps before it are still delivered
+                failure = error
+                break
+            while len(tasks) > ahead or (tasks and tasks[0].wait(0)):
+                yield tasks.popleft().result()
         while tasks:
             yield tasks.popleft().result()
+        if not isinstance(failure, StopIteration):
+            raise failure
 
     def rest(self) -> Tally:
         for lane, rows in self._rows.items():
@@ -141,7 +145,7 @@ class LaneJoin:
 def _padded(columns: Columns, real: Array, rows: Ints, filler: Columns) -> Columns:
     if not real.all():
         places = np.where(real, np.cumsum(real) - 1, real.sum() + rows % rows_in(filler))
-        columns = select(concat([columns, filler] if columns else [filler]), places)
+        columns = select(concat_alike([columns, filler] if columns else [filler]), places)
     return columns | {PADDING: ~real}
 
 

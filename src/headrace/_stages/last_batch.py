@@ -5,7 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from headrace._columns import concat, rows_in, select
+from headrace._columns import rows_in, select
+from headrace._columns.lists import concat_alike
 from headrace._records.finisher import PADDING
 from headrace._stages.batches import Batches
 from headrace._types import Columns
@@ -29,7 +30,7 @@ def padded(
         for index, (batch, real) in enumerate(zip(group.items, group.sizes, strict=True)):
             if real < size:
                 added = select(filler(), np.arange(size - real) % rows_in(filler()))
-                batch = concat([batch, added] if real else [added])
+                batch = concat_alike([batch, added] if real else [added])
                 group.tally.count("padded", size - real)
             group.items[index] = batch | {PADDING: np.arange(max(size, real)) >= real}
         yield group

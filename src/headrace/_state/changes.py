@@ -78,12 +78,10 @@ class Changes:
                 self._added[index] = self._check_files(source, files, ours["data"][index])
         same_kind = all((name in old) == (name in new) for name in (*_MIX, "global_batch_size"))
         if fixed := [text for name, text in differences.items() if name not in _SIZES + _MIX or not same_kind]:
-            lanes = (
-                f". To change global_batch_size, also pass lanes={old['lanes']}"
-                if "lanes" in old.keys() & differences
-                else ""
+            only_lanes = differences.keys() - {*_SIZES, *_MIX} == {"lanes"} and same_kind
+            _refuse(
+                "; ".join(fixed), f"A run keeps its lanes, so pass lanes={old['lanes']}" if only_lanes else _RESTORE
             )
-            _refuse("; ".join(fixed), _RESTORE + lanes)
         if strict and (mix := [differences[name] for name in _MIX if name in differences]):
             _refuse("; ".join(mix), _LENIENT)
 

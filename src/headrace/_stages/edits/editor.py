@@ -14,6 +14,7 @@ import numpy as np
 
 from headrace._columns import rows_in
 from headrace._columns.lists import as_column, concat_alike
+from headrace._errors import SchemaError
 from headrace._order.keys import Use, derive
 from headrace._order.rules import Rules
 from headrace._order.windows import Window
@@ -81,7 +82,7 @@ class Editor:
         self, window: Window, source: Any, refs: Ints, index: int, pack: Pack | None, map_all: MapAll, tally: Tally
     ) -> RowTable:
         size = int(min(max(Rules.MAP_UNIT_BYTES // max(source.row_bytes(), 1), 1), Rules.MAP_UNIT_ROWS))
-        finish = Finisher() if index else finisher_of(window.source)
+        finish = Finisher() if index else self._finisher(window)
 
         def edit_unit(start: int) -> tuple[Columns, Tally]:
             began, own, counts = perf_counter(), refs[start : start + size], Tally()
@@ -116,6 +117,18 @@ class Editor:
         except Exception as error:
             error.add_note(f"This was raised by .pack, on {_named(window, window.refs)}")
             raise
+
+    def _finisher(self, window: Window) -> Finisher:
+        """Python examples are collated. Files are not padded by the batch, since there is no batch yet."""
+        finish = finisher_of(window.source)
+        if type(finish) is not Finisher:
+            return finish
+        if finish and self._rounds[0].edits:
+            raise SchemaError(
+                "A feature is padded to the longest of its batch, but .map comes before batching. Give the hr.Padded a "
+                "length or the hr.Image a size, or read it as hr.VarLen and pad it in a transform."
+            )
+        return Finisher()
 
     def _apply(self, index: int, finish: Finisher, columns: Columns, key: int) -> Columns:
         here.seed(key)
