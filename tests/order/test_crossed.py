@@ -186,7 +186,7 @@ def check_resumes(case, world, ranks, states, rng):
         assert all(len(text) < 8192 for each in later for state in each for text in state.values())
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 333}))  # which resizes within a batch of filler
 def test_ranks_deliver_each_row_once_in_equal_steps_and_resume(folder, seed):
     rng = random.Random(seed)
     case, world = draw_case(folder, rng, lanes=False), rng.choice([1, 2, 3, 3])

@@ -124,6 +124,8 @@ class Batcher:
         group.split(owed.batches[0])
         group = group.split(owed.batches[1] - owed.batches[0])
         group.done, group.short = owed.done, False
+        # Filler ends a lane's real steps, but one that came with a change of world size may have more behind it.
+        group.filler &= not (following.unfinished or any(cursor.starts for cursor in following.cursors))
         group.state_after = partial(_state_after_remade, self._lane, owed, following)
         return group
 
