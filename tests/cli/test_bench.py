@@ -1,5 +1,6 @@
-import numpy as np
 import pytest
+from support.clock import PlantedClock
+from zlib_ng import gzip_ng
 
 import headrace as hr
 
@@ -13,8 +14,8 @@ def test_bench_reports_a_rate_its_stages_and_advice(command, clicks):
     assert {"Rate", "Stage", "decode", "Bottleneck", "Advice"} <= set(labels)
 
 
-def test_bench_names_decompression_when_nothing_else_is_done(command, tmp_path):
-    rng = np.random.default_rng(0)
-    hr.write(tmp_path / "a.gz", [rng.integers(0, 16, 100_000, np.uint8).tobytes() for _ in range(40)])
-    report = command.json("bench", tmp_path, "--raw", "--no-shuffle", "-b", 8, "--seconds", 1)
+def test_bench_names_decompression_when_that_takes_longest(command, tmp_path, monkeypatch):
+    hr.write(tmp_path / "a.gz", [b"record"] * 40)
+    PlantedClock(monkeypatch).slow_down(gzip_ng.GzipNGFile, "readinto")
+    report = command.json("bench", tmp_path, "--raw", "--no-shuffle", "-b", 8, "--seconds", 3)
     assert report["bottleneck"] == "inflate" and "uncompressed" in report["advice"]

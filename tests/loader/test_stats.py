@@ -1,19 +1,27 @@
-"""Each test plants one bottleneck, many times larger than all else, and sees it named."""
-
-import time
+"""Each test plants time in one stage, and sees that stage named."""
 
 import numpy as np
 import pytest
 from fsspec.implementations.local import LocalFileSystem
+from support.clock import LONG, PlantedClock
 from support.wire import write_ids, write_records
+from zlib_ng import gzip_ng
 
 import headrace as hr
+from headrace._formats.parquet.group import GroupReader
+from headrace._formats.parquet.reader import Reader
+from headrace._sources.files import FileSource
 
 
-def stats_after(data, pause=0.0, **options):
+@pytest.fixture
+def clock(monkeypatch):
+    return PlantedClock(monkeypatch)
+
+
+def stats_after(data, step=lambda: None, **options):
     loader = hr.Loader(data, 100, threads=1, **options)
     for _ in loader:
-        time.sleep(pause)
+        step()
     return loader.stats()
 
 
@@ -23,56 +31,51 @@ def test_nothing_is_named_before_the_first_batch(tmp_path):
     assert set(stats["seconds"].values()) == {0}
 
 
-def test_a_slow_consumer(tmp_path):
-    stats = stats_after(hr.dataset(write_ids(tmp_path, [1000])), pause=0.1)
+def test_a_slow_consumer(tmp_path, clock):
+    stats = stats_after(hr.dataset(write_ids(tmp_path, [1000])), clock.spend)
     assert stats["bottleneck"] == "consumer"
-    assert stats["seconds"]["consumer"] >= 1
+    assert stats["seconds"]["consumer"] == 10 * LONG
 
 
-@pytest.mark.parametrize("processes", [0, 1])
-def test_a_slow_transform(tmp_path, processes):
-    def slow(batch):
-        time.sleep(0.05)
-        return batch
-
-    stats = stats_after(hr.dataset(write_ids(tmp_path, [1000])), transform=slow, processes=processes)
-    assert stats["bottleneck"] == "transform"
+def test_a_slow_transform(tmp_path, clock):
+    stats = stats_after(hr.dataset(write_ids(tmp_path, [1000])), transform=lambda batch: clock.spend() or batch)
+    assert (stats["bottleneck"], stats["seconds"]["transform"]) == ("transform", 10 * LONG)
     assert "processes=" in stats["advice"]
 
 
-@pytest.mark.parametrize("format", ["tfrecord", "parquet", "block"])
-def test_a_slow_store(tmp_path, format):
-    class Slow(LocalFileSystem):
-        protocol = "slow"
+def test_a_worker_process_reports_its_time(tmp_path, clock):
+    path = write_records(tmp_path / "part", [{"id": 0}] * 1000, "gzip")  # which no kernel reads, or times
+    assert stats_after(hr.dataset(path), transform=lambda batch: batch, processes=1)["bottleneck"] == "transform"
 
-        def _open(self, *arguments, **options):
-            time.sleep(0.1)
-            return super()._open(*arguments, **options)
+
+@pytest.mark.parametrize("format", ["tfrecord", "parquet", "block"])
+def test_a_slow_store(tmp_path, clock, format):
+    class Remote(LocalFileSystem):
+        protocol = "remote"
 
     # The files are too long to be kept from when their features were inferred.
     hr.write(tmp_path, {"id": np.random.default_rng(0).integers(1 << 62, size=60_000)}, format=format, shards=2)
-    stats = stats_after(hr.dataset(str(tmp_path), filesystem=Slow()))
+    clock.slow_down(*((Reader, "_open_group") if format == "parquet" else (Remote, "_open")))
+    stats = stats_after(hr.dataset(str(tmp_path), filesystem=Remote()))
     assert stats["bottleneck"] == "storage"
     assert "threads=" in stats["advice"]
 
 
-def test_heavy_compression(tmp_path):
-    text = np.random.default_rng(0).integers(97, 113, 1 << 16, dtype=np.uint8).tobytes()
-    path = write_records(tmp_path / "part", [{"id": 0, "text": text}] * 50, "gzip")
-    path.write_bytes(path.read_bytes() * 16)
-    stats = stats_after(hr.dataset(path, ["id"]))
+def test_heavy_compression(tmp_path, clock):
+    clock.slow_down(gzip_ng.GzipNGFile, "readinto")
+    stats = stats_after(hr.dataset(write_records(tmp_path / "part", [{"id": 0}] * 1000, "gzip")))
     assert stats["bottleneck"] == "inflate"
     assert "interleave" in stats["advice"]
 
 
-def test_heavy_decoding(tmp_path):
-    path = write_records(tmp_path / "part", [{"ids": list(range(100)) * 10}] * 100)
-    path.write_bytes(path.read_bytes() * 50)
-    stats = stats_after(hr.dataset(path, {f"copy{i}": hr.VarLen("int32", key="ids") for i in range(30)}))
+def test_heavy_decoding(tmp_path, clock):
+    clock.slow_down(FileSource, "decode")
+    stats = stats_after(hr.dataset(write_ids(tmp_path, [1000])))
     assert stats["bottleneck"] == "decode"
     assert "features=" in stats["advice"]
 
 
-def test_decompressing_parquet_counts_as_decoding(tmp_path):
-    hr.write(tmp_path, {"x": np.random.default_rng(0).random((2000, 500))}, format="parquet", compression="gzip")
+def test_decompressing_parquet_counts_as_decoding(tmp_path, clock):
+    hr.write(tmp_path, {"id": np.arange(1000)}, format="parquet", compression="gzip")
+    clock.slow_down(GroupReader, "read")
     assert stats_after(hr.dataset(tmp_path))["bottleneck"] == "decode"
