@@ -87,6 +87,7 @@ def main(folder: Path) -> None:
         right = evaluate(accelerator, model, held)
         accelerator.print(f"validation: {right.sum()} of {len(right)} right")
         accelerator.save_state(checkpoint)
+    accelerator.wait_for_everyone()
     accelerator.end_training()
 
 

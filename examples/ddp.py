@@ -77,8 +77,9 @@ def main() -> None:
         print(
             f"{steps} steps here; " + ", ".join(f"{count} records seen {each} times" for each, count in times.items())
         )
-    dist.destroy_process_group()
+    dist.barrier()
 
 
 if __name__ == "__main__":
     main()
+    dist.destroy_process_group()  # once the model is gone: Gloo can hang if the model outlives its group

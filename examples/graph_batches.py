@@ -65,8 +65,9 @@ def main(folder: Path) -> None:
         optimizer.step()
     stats = loader.stats()
     sys.stdout.write(f"{stats['batches']} steps of {stats['rows']} rows; last loss {loss:.3f}\n")
-    dist.destroy_process_group()
+    dist.barrier()
 
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    dist.destroy_process_group()  # once the model is gone: Gloo can hang if the model outlives its group

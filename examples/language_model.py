@@ -94,8 +94,9 @@ def main() -> None:
                 path.with_suffix(".draft").replace(path)
         if step == args.die_at and rank == world - 1:
             os.kill(os.getpid(), signal.SIGKILL)
-    dist.destroy_process_group()
+    dist.barrier()
 
 
 if __name__ == "__main__":
     main()
+    dist.destroy_process_group()  # once the model is gone: Gloo can hang if the model outlives its group

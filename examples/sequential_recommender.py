@@ -72,8 +72,9 @@ def main(folder: Path) -> None:
     sys.stdout.write(
         f"{stats['batches']} steps of {stats['rows']} rows; held out: {score[0]:.0f} of {score[1]:.0f} right\n"
     )
-    dist.destroy_process_group()
+    dist.barrier()
 
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    dist.destroy_process_group()  # once the model is gone: Gloo can hang if the model outlives its group
