@@ -22,7 +22,7 @@ class PythonSource final : public ByteSource {
       const nb::object buffer =
           nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(to), static_cast<Py_ssize_t>(size), PyBUF_WRITE));
       const nb::object count = nb::steal(call_or_park([&] {
-        return in_order_ ? PyObject_CallOneArg(fill_.ptr(), buffer.ptr())
+        return in_order_ ? PyObject_CallFunctionObjArgs(fill_.ptr(), buffer.ptr(), nullptr)
                          : PyObject_CallFunction(fill_.ptr(), "LO", static_cast<long long>(offset), buffer.ptr());
       }));
       if (!count.is_valid()) throw nb::python_error();

@@ -159,7 +159,7 @@ bool same_key(PyObject* first, PyObject* second) {
 // A list for each field, if all examples are plain tuples of one length, or plain dicts with the same keys in order.
 std::optional<nb::list> fields_of(nb::list examples) {
   const auto count = static_cast<Py_ssize_t>(examples.size());
-  PyObject* const first = count ? PyList_GET_ITEM(examples.ptr(), 0) : Py_None;
+  PyObject* const first = count ? PyList_GetItem(examples.ptr(), 0) : Py_None;
   const bool keyed = PyDict_CheckExact(first);
   if (!keyed && !PyTuple_CheckExact(first)) return std::nullopt;
   const nb::list keys(nb::borrow(first));
@@ -170,10 +170,10 @@ std::optional<nb::list> fields_of(nb::list examples) {
     PyObject* const example = each.ptr();
     if (Py_TYPE(example) != Py_TYPE(first) || PyObject_Length(example) != width) return std::nullopt;
     for (Py_ssize_t field = 0, place = 0; field < width; ++field) {
-      PyObject *key, *value = keyed ? nullptr : PyTuple_GET_ITEM(example, field);
-      if (keyed && !(PyDict_Next(example, &place, &key, &value) && same_key(key, PyList_GET_ITEM(keys.ptr(), field))))
+      PyObject *key, *value = keyed ? nullptr : PyTuple_GetItem(example, field);
+      if (keyed && !(PyDict_Next(example, &place, &key, &value) && same_key(key, PyList_GetItem(keys.ptr(), field))))
         return std::nullopt;
-      if (PyList_Append(PyList_GET_ITEM(fields.ptr(), field), value)) throw nb::python_error();
+      if (PyList_Append(PyList_GetItem(fields.ptr(), field), value)) throw nb::python_error();
     }
   }
   return fields;
@@ -194,7 +194,7 @@ class LeafWriter {
       return !overflow && put(&number, sizeof number);
     }
     if (PyFloat_CheckExact(value)) {
-      const double number = PyFloat_AS_DOUBLE(value);
+      const double number = PyFloat_AsDouble(value);
       return put(&number, sizeof number);
     }
     if (PyBool_Check(value)) {
@@ -216,7 +216,7 @@ class LeafWriter {
 
  private:
   bool write_dict(PyObject* value, PyObject* model) {
-    if (PyDict_GET_SIZE(value) != PyDict_GET_SIZE(model)) return false;
+    if (PyDict_Size(value) != PyDict_Size(model)) return false;
     PyObject *key, *field, *model_key, *model_field;
     for (Py_ssize_t place = 0, model_place = 0;
          PyDict_Next(value, &place, &key, &field) && PyDict_Next(model, &model_place, &model_key, &model_field);) {
@@ -226,9 +226,9 @@ class LeafWriter {
   }
 
   bool write_tuple(PyObject* value, PyObject* model) {
-    bool alike = PyTuple_GET_SIZE(value) == PyTuple_GET_SIZE(model);
-    for (Py_ssize_t at = 0; alike && at < PyTuple_GET_SIZE(value); ++at)
-      alike = write(PyTuple_GET_ITEM(value, at), PyTuple_GET_ITEM(model, at));
+    bool alike = PyTuple_Size(value) == PyTuple_Size(model);
+    for (Py_ssize_t at = 0; alike && at < PyTuple_Size(value); ++at)
+      alike = write(PyTuple_GetItem(value, at), PyTuple_GetItem(model, at));
     return alike;
   }
 

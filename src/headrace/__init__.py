@@ -47,7 +47,7 @@ else:
         return sorted({*globals(), *_LATE})
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CSV",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.experimental
 import numpy as np
 
 from headrace._adapters.mover import Mover
@@ -13,6 +14,8 @@ from headrace._adapters.tree import Leaf, map_arrays
 from headrace._columns import Ragged, frameworks
 from headrace._errors import SchemaError, UsageError
 from headrace._features.dtypes import convert
+
+enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # it moved in JAX 0.8
 
 jax.tree_util.register_pytree_node(
     Ragged, lambda ragged: ((ragged.values, ragged.offsets), None), lambda _, parts: Ragged(*parts)
@@ -41,7 +44,7 @@ class _Placer(Mover):
     def __call__(self, batch: Any) -> Any:
         if self._wide == bool(jax.config.jax_enable_x64):
             return _map(self._place, batch, self._place_ragged)
-        with jax.enable_x64(self._wide):  # the user set it for their own thread only
+        with enable_x64(self._wide):  # the user set it for their own thread only
             return self(batch)
 
     def global_shapes(self, batch: Any, rows: int | None) -> list[Any]:
