@@ -56,11 +56,12 @@ class FilteredSource(FileSource):
             return replace(table, weights=table.weights * wanted, counts=counts, versions=versions)
 
         whole = super().shards()
-        return self._once("matching", lambda: narrowed(whole))
+        return self._memo.once("matching", lambda: narrowed(whole))
 
-    def _spread(self, count: int) -> list[int]:
+    def _filled(self) -> Ints:
         """If no file can match, one still shows what the columns are."""
-        return super()._spread(count) or np.flatnonzero(super().shards().weights)[:1].tolist()
+        matching = super()._filled()
+        return matching if len(matching) else np.flatnonzero(super().shards().weights)[:1]
 
     def decode(self, chunks: list[Any], refs: Ints, key: int) -> Decoded:
         if not self._stored or not len(refs):
@@ -72,10 +73,10 @@ class FilteredSource(FileSource):
 
     def _judge(self, chunks: list[Any], refs: Ints) -> tuple[Ints, Array, list[str]]:
         """Which of the refs are not passed over as bad, whether the condition holds for each of those, and warnings."""
-        source, single = self._once("judge", self._source_of_columns)
+        source, single = self._memo.once("judge", self._source_of_columns)
         for chunk in chunks:
             source.format_of(int(chunk.shards[0]))
-        decoded = source._decode_what_fits(chunks, refs, 0)[0]
+        decoded = source._decoder.decode_what_fits(chunks, refs, 0)[0]
         rows = np.arange(len(refs)) if decoded.kept is None else decoded.kept
         arrays = {
             name: _single(name, column) if name in single else to_array(column)
@@ -100,7 +101,7 @@ class FilteredSource(FileSource):
             if isinstance(spec, VarLen) or (isinstance(spec, Fixed) and spec.dtype != "bool")
         }
         source = self.with_features(specs | lenient, as_stored=True)
-        source._known["warned"] = None  # the names are those that were found
+        source._memo["warned"] = None  # the names are those that were found
         return source, set(filter(self._is_single, lenient))
 
     def _is_single(self, name: str) -> bool:
