@@ -38,6 +38,7 @@ def rows_of(path, features=None, **options):
         "\n,,\n" + CLEAN.replace("\n", "\n\n  \n,,\n"),
         CLEAN.replace("\n", ",,\n"),
         *(written(delimiter=each) for each in ";\t|"),
+        '"id", "price", "city"\n1, "1.5", Zürich\n2, , "Oslo, ""old"" town"\n3, 20.25, \n',
         gzip.compress(CLEAN.encode()),
     ],
 )
@@ -54,6 +55,7 @@ def test_a_file_as_people_and_spreadsheets_save_it(tmp_path, content):
         (CLEAN.partition("\n")[2], "not a header.*names=", {"names": list(ROWS[0])}),
         (CLEAN.replace("price", "id"), "two columns.*names=", {"names": list(ROWS[0]), "skip_rows": 1}),
         (written(delimiter=";").replace(".", ","), "decimal=','", {"decimal": ","}),
+        (CLEAN.replace("1.5", '"1,5"').replace("20.25", '"20,25"'), "decimal=','", {"decimal": ","}),
         (CLEAN.replace("2,,", "2,NA,"), r"nulls=\('', 'NA'\)", {"nulls": ["", "NA"]}),
         (CLEAN.encode("cp1252"), "encoding=", {"encoding": "cp1252"}),
         (written(delimiter="\t").encode("utf-16"), 'encoding="utf-16"', {"encoding": "utf-16"}),
@@ -90,6 +92,23 @@ def test_a_code_beyond_the_sample_is_not_turned_into_a_number(tmp_path, cell):
     with pytest.raises(hr.SchemaError, match=r"record 900.*leading zero"):
         hr.dataset(path).load()
     assert hr.dataset(path, {"id": hr.Fixed("bytes")}).load()["id"][-1] == cell.strip('"').encode()
+
+
+def test_a_code_after_a_space_is_not_turned_into_a_number(tmp_path):
+    with pytest.raises(hr.SchemaError, match=r"record 900.*leading zero"):
+        hr.dataset(saved(tmp_path / "a.csv", "pad, id\n" + f"{'x' * 5000}, 1\n" * 900 + "x, 007\n")).load()
+
+
+@pytest.mark.parametrize("content", ["ok   ,day\ntrue ,2024-05-01 \n", "n, ok, day\n1, true, 2024-05-01\n"])
+def test_spaces_around_booleans_and_times_are_passed_over(tmp_path, content):
+    path = saved(tmp_path / "a.csv", content)
+    assert rows_of(path)[0]["ok"] is True
+    assert str(rows_of(path, {"day": hr.Fixed("datetime64[D]")})[0]["day"]) == "2024-05-01"
+
+
+def test_the_encoding_is_blamed_even_if_no_row_can_be_read(tmp_path):
+    with pytest.raises(hr.SchemaError, match="encoding="):
+        rows_of(saved(tmp_path / "a.csv", "id,city\n1,Zürich\n".encode("cp1252")))
 
 
 def test_specs_choose_the_dtype_and_fill_empty_cells(tmp_path):

@@ -1,6 +1,7 @@
 """Parses rows of CSV files with pyarrow."""
 
 import csv
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from headrace import _native
-from headrace._columns import Bytes
 from headrace._decoders.parsed.cells import INTEGER, number_pattern, shape_of_cells
 from headrace._decoders.parsed.decoder import Parsed, Parser, from_text, unfit
 from headrace._decoders.parsed.shape import Shape, row_shape
@@ -19,6 +19,8 @@ from headrace._features.base import BadRows
 from headrace._native import framing
 from headrace._records.refs import places_of
 from headrace._types import Ints
+
+_NOT_UTF8 = 'is not UTF-8. Name the encoding of the file, as in format=hr.CSV(encoding="cp1252").'
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,12 @@ def cells_of(line: bytes, separator: str, quoted: bool) -> list[str]:
     if not quoted or b'"' not in line:
         return line.decode(errors="replace").split(separator)
     return next(csv.reader([line[: csv.field_size_limit()].decode(errors="replace")], delimiter=separator))
+
+
+def unspaced(lines: bytes, separator: str) -> bytes:
+    """Without the space between a separator and a quote, which parsers would take for the start of a plain cell."""
+    pattern = rb'(^|%b) ?("[^"]*+(?:""[^"]*+)*+")(?=%b|$)' % ((re.escape(separator.encode()),) * 2)
+    return re.sub(pattern, rb"\1\2", lines, flags=re.MULTILINE) if b' "' in lines else lines
 
 
 def shape_of_rows(records: _native.Records, dialect: Dialect) -> Shape:
@@ -78,26 +86,31 @@ class CsvParser(Parser):
         )
 
     def _read(self, chunks: list[_native.Records], refs: Ints, dialect: Dialect, wanted: dict[str, Any]) -> Any:
-        lines = framing.join_lines(chunks, refs)
-        late = {name: type for name, type in wanted.items() if pa.types.is_timestamp(type)}
+        lines = _joined(chunks, refs, dialect)
+        # pyarrow passes over the spaces around a number, but not those around these.
+        late = {name: type for name, type in wanted.items() if pa.types.is_timestamp(type) or type == pa.bool_()}
         table = _read_csv(lines, dialect, wanted | dict.fromkeys(late, pa.string()), len(refs))
         numbers = [name for name in self._numbers if name in wanted]
-        if numbers and framing.has_leading_zero(lines, ord(dialect.separator)):
+        if numbers and any(
+            framing.has_leading_zero(lines, ord(each)) for each in dialect.separator + " " * dialect.spaced
+        ):
             for column in _read_csv(lines, dialect, dict.fromkeys(numbers, pa.string()), len(refs)).columns:
-                if pc.any(pc.match_substring_regex(column, r"^0[0-9xX]")).as_py():
+                if pc.any(pc.match_substring_regex(column, r"^ *0[0-9xX]")).as_py():
                     raise pa.ArrowInvalid("a number has a leading zero")
         for index, (name, type) in enumerate(wanted.items() if late or dialect.spaced else ()):
-            if name in late or type == pa.string():
-                cells = pc.ascii_ltrim(table[name], " ") if dialect.spaced else table[name]
-                table = table.set_column(index, name, from_text(cells, type))
+            if name in late:
+                table = table.set_column(index, name, from_text(pc.ascii_trim(table[name], " \t"), type))
+            elif dialect.spaced and type == pa.string():
+                table = table.set_column(index, name, pc.ascii_ltrim(table[name], " "))
         return table
 
     def parse_one(self, chunks: list[_native.Records], refs: Ints) -> Parsed:
         dialect = self._dialect_of(int(places_of(chunks, refs)[0][0]))
-        line = Bytes(*_native.gather_records(chunks, refs))[0]
+        lines = _joined(chunks, refs, dialect)
+        line = bytes(lines).removesuffix(b"\n")
         cells = cells_of(line, dialect.separator, dialect.quoted)
         try:
-            _read_csv(framing.join_lines(chunks, refs), dialect, {dialect.names[0]: pa.binary()}, 1)
+            _read_csv(lines, dialect, {dialect.names[0]: pa.binary()}, 1)
         except pa.ArrowInvalid:
             problem = (
                 f"has {len(cells)} cells, but the file has {len(dialect.names)} columns. Quote the cells that hold "
@@ -108,9 +121,16 @@ class CsvParser(Parser):
             try:
                 self._read(chunks, refs, dialect, {name: type})
             except pa.ArrowInvalid:
+                if pa.types.is_null(type) and line.decode(errors="ignore").encode() != line:  # and so was not sampled
+                    raise BadRows(0, None, _NOT_UTF8) from None
                 cell = dict(zip(dialect.names, cells, strict=False)).get(name, "")
                 raise BadRows(0, name, _problem(cell, type, dialect)) from None
         return self.parse(chunks, refs)
+
+
+def _joined(chunks: list[_native.Records], refs: Ints, dialect: Dialect) -> Any:
+    lines = framing.join_lines(chunks, refs)
+    return unspaced(bytes(lines), dialect.separator) if dialect.spaced and dialect.quoted else lines
 
 
 def unnamed(index: int) -> str:
@@ -127,7 +147,7 @@ def _problem(cell: str, type: Any, dialect: Dialect) -> str:
         return bool(pc.match_substring_regex(cell.strip(), pattern).as_py())
 
     if type == pa.string():
-        return 'is not UTF-8. Name the encoding of the file, as in format=hr.CSV(encoding="cp1252").'
+        return _NOT_UTF8
     if pa.types.is_null(type):
         return f"holds {cell!r}, but was empty in all the rows sampled."
     if matches(r"^0[0-9xX]"):

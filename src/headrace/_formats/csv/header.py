@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace import _native
 from headrace._columns import Bytes
-from headrace._decoders.parsed.csv import Dialect, cells_of, unnamed
+from headrace._decoders.parsed.csv import Dialect, cells_of, unnamed, unspaced
 from headrace._errors import CorruptDataError, SchemaError
 from headrace._formats.csv_options import CSV
 from headrace._formats.framed import Bytestream
@@ -59,6 +59,11 @@ def read_header(data: Bytestream, path: str, options: CSV, named: Collection[str
         if (size := 2 * size) > 4 * RECORD_BYTES.value:
             raise CorruptDataError(f"{path}: its first rows have too many bytes. {RECORD_BYTES.advice}", path=path)
     multiline = any(b"\n" in line or b"\r" in line for line in reading.lines[options.names is None :])
+    first = reading.rows[0] if reading.rows else []
+    spaced = len(first) > 1 and all(cell.startswith(" ") for cell in first[1:])
+    if spaced and reading.quoted:
+        lines = (unspaced(line, reading.separator) for line in reading.lines[:_ROWS])
+        reading = reading._replace(rows=[cells_of(line, reading.separator, True) for line in lines])
     if options.names is not None:
         names, body = options.names, reading.positions[0] if reading.rows else reading.end
     elif reading.rows:
@@ -69,8 +74,6 @@ def read_header(data: Bytestream, path: str, options: CSV, named: Collection[str
         names, body = (unnamed(0),), reading.end
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise _refusal(path, f"two columns are named {twice[0]!r}", "names=[...], skip_rows=1")
-    first = reading.rows[0] if reading.rows else []
-    spaced = len(first) > 1 and all(cell.startswith(" ") for cell in first[1:])
     return Header(
         Dialect(names, reading.separator, reading.quoted, spaced, options.decimal, options.nulls), body, multiline
     )
@@ -102,7 +105,10 @@ def _best_reading(head: bytes, whole: bool, options: CSV) -> _Reading:
         return reading(options.separator)
     candidates = [reading(each) for each in _SEPARATORS if each.encode() in head and each != options.decimal]
     best = max(candidates, key=fit, default=None)
-    return best if best and fit(best)[1] else reading(";" if options.decimal == "," else ",")
+    if best and fit(best)[1]:
+        return best
+    commas = reading(",")  # they may be both separators and, inside quotes, decimal marks
+    return commas if options.decimal != "," or fit(commas)[0] else reading(";")
 
 
 def _check_first_row(reading: _Reading, head: bytes, path: str, named: Collection[str]) -> None:
