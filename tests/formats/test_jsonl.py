@@ -217,3 +217,15 @@ def test_lists_that_mix_kinds_are_left_out_with_a_warning_and_the_rest_matches_j
     assert all("alignment" in str(each.message) for each in caught)
     assert without(rows, ()) == without(expected, ["alignment"])
     assert columns["supervisions.start"] == [[each["start"] for each in row["supervisions"]] for row in expected]
+
+
+@pytest.mark.parametrize("name", ["a.csv.jsonl", "new.tab-clicks.json"])
+def test_the_last_extension_tells_the_format(tmp_path, name):
+    assert loaded(saved(tmp_path / name, json_lines([{"a": 1}, {"a": 2}]))) == {"a": [1, 2]}
+
+
+def test_a_field_of_two_kinds_is_not_said_to_be_absent(tmp_path, recwarn):
+    path = saved(tmp_path / "a.jsonl", json_lines([{"a": 1}, {"a": "x"}]))
+    assert loaded(path, {"a": hr.VarLen("int64")}, on_corrupt="skip") == {"a": [[1]]}
+    (warning,) = recwarn
+    assert "sampled" not in str(warning.message)

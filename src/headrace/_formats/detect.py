@@ -30,10 +30,8 @@ FORMATS: dict[str, type[Format]] = {
 
 _HEAD = 1024
 _TAR_NAME = re.compile(r"\.(tar(\.\w+)?|tgz)$")
-_TEXT_NAMES = {
-    "csv": re.compile(r"\.(csv|tsv|psv|tab)([._-][^/]*)?$", re.IGNORECASE),
-    "jsonl": re.compile(r"\.(jsonl?|ndjson)([._-][^/]*)?$", re.IGNORECASE),
-}
+# Its groups are named for the formats. The last extension decides, as in clicks.csv.jsonl.
+_TEXT_NAME = re.compile(r".*\.(?:(?P<csv>csv|tsv|psv|tab)|(?P<jsonl>jsonl?|ndjson))(?:[._-][^/]*)?$", re.IGNORECASE)
 
 
 def detect(file: File, format: str | None, compression: str | None) -> Encoding:
@@ -72,11 +70,9 @@ def _text_format(head: bytes, path: str, format: str | None) -> str | None:
     first_line, ended, _ = head.partition(b"\n")  # a later cell may hold any byte
     if not head or not (is_text(head.ljust(4)) or is_utf16(head) or (ended and is_text(first_line))):
         return None
-    return (
-        format
-        if format in _TEXT_NAMES
-        else next((name for name in _TEXT_NAMES if _TEXT_NAMES[name].search(path)), None)
-    )
+    if format in _TEXT_NAME.groupindex:
+        return format
+    return found.lastgroup if (found := _TEXT_NAME.match(path)) else None
 
 
 def _compression_of(head: bytes, file: File | None = None) -> str:

@@ -16,7 +16,7 @@ from headrace._errors import SchemaError
 from headrace._features.base import Spec
 from headrace._features.infer import Features, Wanted, resolve_features
 from headrace._features.specs import Raw
-from headrace._features.survey import Survey, combine
+from headrace._features.survey import Seen, Survey, combine
 from headrace._formats.format import Decoder
 from headrace._formats.framed import FramedContainer
 
@@ -46,6 +46,13 @@ class ParsedFormat(FramedContainer):
             return Survey()
         shape = self.shape_of(records)
         return replace(self.survey_columns(records, self.columns_in(shape, None), ranges=ranges), shape=shape)
+
+    def outline(self, sample: _native.Records) -> Survey:
+        """A field of several kinds is no column, but a spec may still name it."""
+        found = self.survey(sample)
+        leaves = self.columns_in(found.shape, list(found.shape.fields)).leaves() if found.shape else ()
+        mixed = {leaf.name: Seen(frozenset(), 0, 0, 0) for leaf in leaves if leaf.shape.conflict}
+        return replace(found, features=mixed | found.features)
 
     def survey_columns(self, records: _native.Records, columns: Shape, *, ranges: bool) -> Survey:
         from headrace._decoders.arrow.survey import survey_table
