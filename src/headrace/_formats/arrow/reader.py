@@ -88,7 +88,10 @@ class ArrowReader:
                 if not _is_damage(error):
                     raise
                 return None
-            found = pa.schema([found.field(index) for index in self._chosen(found, shard, names)])
+            chosen = self._chosen(found, shard, names)
+            if len(chosen) < len(names or ()):  # a name may be misspelt, and the error offers the nearest of all
+                chosen = _readable(found)
+            found = pa.schema(map(found.field, chosen))
             return self._fileset.partitions.add_fields(found, shard, names or ())
 
         files = self._fileset.files
@@ -115,7 +118,7 @@ class ArrowReader:
         fileset, file, folders = self._fileset, self._fileset.files[shard], self._fileset.partitions
         keys: dict[str, str | None] = dict.fromkeys(folders.names_inside(shard))
         if every_column:
-            chosen = [index for index, field in enumerate(schema) if _is_readable(field)]
+            chosen = _readable(schema)
         else:
             features = fileset.features()
             keys = dict.fromkeys(fileset.tested) | (stored_keys(features) if isinstance(features, dict) else {})
@@ -171,6 +174,10 @@ class ArrowReader:
             if not self._fileset.skip_damage:
                 raise damage from None
             yield Chunk(self._maker.empty(self._fileset.files[shard].path, shard, row), damage=[str(damage)])
+
+
+def _readable(schema: Any) -> list[int]:
+    return [index for index, field in enumerate(schema) if _is_readable(field)]
 
 
 def _is_readable(field: Any) -> bool:
