@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,18 @@ from headrace._sources.remains import Remains
 from headrace._storage.files import File
 from headrace._types import Columns, Ints, Json
 
-_PICKLED = ("features", "warned")
+
+class _Arguments(NamedTuple):
+    """Those of `FileSource`, from which others like it are made."""
+
+    files: Sequence[File]
+    wanted: Wanted
+    format: str | CSV | None
+    compression: str | None
+    skip_damage: bool
+    given: Sequence[str]
+    as_stored: bool
+    parts: Sequence[ShardPart]
 
 
 class FileSource:
@@ -38,8 +49,8 @@ class FileSource:
         parts: Sequence[ShardPart] = (),
     ) -> None:
         """See `FileSet` for `given` and `as_stored`. `parts` has one for each file, if a catalog lists them."""
-        self._arguments = (files, wanted, format, compression, skip_damage, given, as_stored, parts)
-        self._wanted, self._compression, self._parts = wanted, compression, parts
+        self._arguments = _Arguments(files, wanted, format, compression, skip_damage, given, as_stored, parts)
+        self._wanted, self._parts = wanted, parts
         format_name, csv = ("csv", format) if isinstance(format, CSV) else (format, CSV())
         self._inferred = wanted is None or isinstance(wanted, list)
         self.fileset = FileSet(
@@ -56,33 +67,32 @@ class FileSource:
         self._remains = Remains(self._every_chunk, self._decoder.any_fits)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments, {name: self._memo[name] for name in _PICKLED if name in self._memo}
+        return type(self), tuple(self._arguments), self._memo.known("features", "warned")
 
     def __setstate__(self, known: dict[str, Any]) -> None:
         self._memo.update(known)
 
-    def _alike(self, *arguments: Any) -> "FileSource":
-        return FileSource(*arguments)
+    def _alike(self, **changes: Any) -> "FileSource":
+        return FileSource(*self._arguments._replace(**changes))
 
     def with_features(self, wanted: Wanted, *, as_stored: bool = False) -> "FileSource":
-        source = self._alike(self.fileset.files, wanted, *self._arguments[2:6], as_stored, self._parts)
+        source = self._alike(wanted=wanted, as_stored=as_stored)
         source.fileset.encodings, source._probe.detector = self.fileset.encodings, self._probe.detector
-        source._memo.update({name: self._memo[name] for name in ("shards", "survey") if name in self._memo})
+        source._memo.update(self._memo.known("shards", "survey"))
         return source
 
     def with_files(self, files: Sequence[File]) -> "FileSource":
         """Other files, read with the same features."""
         parts = {id(file): part for file, part in zip(self.fileset.files, self._parts, strict=False)}
-        source = self._alike(files, *self._arguments[1:7], [parts[id(file)] for file in files if parts])
+        source = self._alike(files=files, parts=[parts[id(file)] for file in files if parts])
         source._memo["features"], numbers = self.features(), {id(file): n for n, file in enumerate(self.fileset.files)}
         source._decoder.numbers = np.array([numbers.get(id(file), -1) for file in files], np.int64)
         return source
 
     def alone(self, shard: int) -> "FileSource":
         """One shard, with every column that it has. A fault in another cannot get in its way."""
-        source = FileSource(
-            [self.fileset.files[shard]], None, *self._arguments[2:6], True, self._parts[shard : shard + 1]
-        )
+        files, parts = [self.fileset.files[shard]], self._parts[shard : shard + 1]
+        source = FileSource(*self._arguments._replace(files=files, wanted=None, as_stored=True, parts=parts))
         self.format_of(shard)
         source.fileset.encodings[0] = self.fileset.encodings[shard]
         return source
@@ -95,7 +105,8 @@ class FileSource:
 
     def shards(self) -> ShardTable:
         def table() -> ShardTable:
-            files, read_as = self.fileset.files, f"{self._arguments[2]} {self._compression} {self.fileset.skip_damage}"
+            files, arguments = self.fileset.files, self._arguments
+            read_as = f"{arguments.format} {arguments.compression} {arguments.skip_damage}"
             versions = [f"{file.size} {file.version} {read_as}" for file in files]
             table = ShardTable(
                 [file.path for file in files], np.array([file.size for file in files], np.int64), None, versions

@@ -21,3 +21,7 @@ class Memo(dict[Any, Any]):
                     self[name] = make()
         known: T = self[name]
         return known
+
+    def known(self, *names: str) -> dict[str, Any]:
+        """Those of them that have been worked out."""
+        return {name: self[name] for name in names if name in self}

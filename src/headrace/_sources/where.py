@@ -32,8 +32,8 @@ class FilteredSource(FileSource):
     def __reduce__(self) -> tuple[Any, ...]:
         return FilteredSource, (self.where, *self._arguments), *super().__reduce__()[2:]
 
-    def _alike(self, *arguments: Any) -> "FilteredSource":
-        return FilteredSource(self.where, *arguments)
+    def _alike(self, **changes: Any) -> "FilteredSource":
+        return FilteredSource(self.where, *self._arguments._replace(**changes))
 
     @cached_property
     def _folders(self) -> Any:
