@@ -140,3 +140,14 @@ def test_batches_do_not_share_memory_with_the_table():
     table = pa.table({"id": np.arange(10)})
     next(iter(hr.Loader(hr.dataset(table), 5)))["id"][:] = -1
     assert table["id"].to_pylist() == list(range(10))
+
+
+def test_split_is_refused_where_there_are_none(tmp_path):
+    table = pa.table({"id": [1]})
+    saved(tmp_path / "data.arrow", ipc(table, stream=True))
+    saved(tmp_path / "state.json", '{"_data_files": [{"filename": "data.arrow"}]}')
+    saved(tmp_path / "dataset_info.json", '{"splits": {"train": {"name": "train"}}}')
+    with pytest.raises(ValueError, match="has no splits"):
+        hr.dataset(tmp_path, split="train")
+    with pytest.raises(ValueError, match="takes a folder, not a Table"):
+        hr.dataset(table, split="train")

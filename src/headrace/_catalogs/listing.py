@@ -1,12 +1,13 @@
 """From what `hr.dataset` is given to its files, through a folder's own description of them where there is one."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from headrace._catalogs.folder import Folder, Lister
 from headrace._catalogs.saved import saved_shards, saved_splits
-from headrace._errors import NoFilesError, UsageError
+from headrace._errors import CorruptDataError, NoFilesError, UsageError
 from headrace._features.infer import Wanted
 from headrace._sources.parts import ShardPart
 from headrace._storage.files import File
@@ -25,6 +26,8 @@ def shards_of_split(
         raise TypeError(f'split must be text, such as "train" or "train[:90%]", not {split!r}.')
     if len(given) != 1:
         raise UsageError(f"split= takes one folder, not {len(given)} paths. Join several datasets with hr.mix.")
+    if not isinstance(given[0], str | bytes | os.PathLike):
+        raise UsageError(f"split= takes a folder, not a {type(given[0]).__name__}. Use .holdout to divide a table.")
     folder = Folder(given[0], list_files)
     if (splits := saved_splits(folder)) is not None:
         if split not in splits:
@@ -34,7 +37,12 @@ def shards_of_split(
         return CatalogShards(folder.child(split).files(saved_shards(folder.child(split)) or []), wanted)
     from headrace._catalogs.tfds import open_split  # which imports hr.Image
 
-    files, parts, wanted = open_split(folder, split, wanted)
+    try:
+        files, parts, wanted = open_split(folder, split, wanted)
+    except CorruptDataError:
+        if saved_shards(folder) is None:  # `save_to_disk` writes a dataset_info.json too
+            raise
+        raise UsageError(f"{folder} holds one saved dataset, which has no splits. Drop split=.") from None
     if not files and not allow_empty:
         raise NoFilesError(f"{folder}: the split {split!r} has no records. Pass allow_empty=True to accept that.")
     return CatalogShards(files, wanted, parts)
