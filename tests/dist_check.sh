@@ -1,27 +1,29 @@
 #!/usr/bin/env bash
-# Installs the sdist, a wheel built from it, and the last commit by its git URL, each into a new environment with no
-# extras, and runs the demo and the command there. It compiles three times, so CI runs only test_packaging.py.
+# dist_check.sh PYTHON WHEEL: tries a wheel in new environments, away from the sources. Needs uv.
+#
+# First with no extras and the newest dependencies, it runs the demo and the command. Then, with each dependency at the
+# lowest version that pyproject.toml allows, it runs the quick tests and those of the light extras.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
-python=${PYTHON:-python3}
+python=$1 wheel=$(realpath "$2")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset PYTHONPATH
-export PIP_DISABLE_PIP_VERSION_CHECK=1
-cp "$checkout/examples/demo.py" "$work"
+export VIRTUAL_ENV=$work/env
+bin=$VIRTUAL_ENV/bin
 cd "$work"
 
-"$python" -m venv tools
-tools/bin/pip install --quiet build
-tools/bin/python -m build --outdir dist "$checkout" >build.log 2>&1 || { cat build.log; exit 1; }
+echo "== The newest dependencies"
+uv venv --quiet --python "$python" env
+uv pip install --quiet "$wheel"
+"$bin/python" "$checkout/examples/demo.py" --records 50000
+"$bin/python" -c 'import headrace as hr; hr.write("in.tfrecord", [{"id": 1}, {"id": 2}])'
+"$bin/headrace" convert in.tfrecord out.parquet
+test "$("$bin/headrace" count out.parquet)" = 2
 
-for source in dist/*.whl dist/*.tar.gz "git+file://$checkout"; do
-  echo "== $source"
-  "$python" -m venv --clear user
-  user/bin/pip install --quiet "$source"
-  user/bin/python demo.py --records 50000
-  user/bin/python -c 'import headrace as hr; hr.write("in.tfrecord", [{"id": 1}, {"id": 2}])'
-  user/bin/headrace convert in.tfrecord out.parquet --overwrite
-  test "$(user/bin/headrace count out.parquet)" = 2
-done
-echo "All three installs work."
+echo "== The lowest dependencies"
+uv pip compile --quiet --resolution lowest-direct --output-file lowest.txt "$checkout/pyproject.toml" \
+  --extra images --extra jax --extra fsspec
+uv pip install --quiet --compile-bytecode --requirements lowest.txt --requirements "$checkout/requirements/quick.txt"
+cd "$checkout"
+"$bin/pytest" -q -n 2 -p no:cacheprovider @tests/quick.txt tests/loader/test_jax_arrays.py

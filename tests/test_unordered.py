@@ -7,7 +7,7 @@ import headrace as hr
 
 @pytest.mark.parametrize(("datasets", "weights"), [({range(1), range(2)}, [1, 2]), ([[1], [2]], {1: 5, 2: 3})])
 def test_a_mix_refuses_sets_and_dicts(datasets, weights):
-    with pytest.raises(TypeError, match="by position"):
+    with pytest.raises(TypeError, match="both must be lists, or both dicts"):
         hr.mix(datasets, weights)
 
 

@@ -164,7 +164,7 @@ bool has_leading_zero(View lines, uint8_t separator) {
   uint8_t found = lines.size() >= 2 && pads(lines.begin);
   for (size_t index = 0; index + 2 < lines.size(); ++index) {
     const uint8_t before = lines.begin[index];
-    found |= ((before == separator) | (before == '\n') | (before == '"')) & pads(lines.begin + index + 1);
+    found |= ((before == separator) | (before <= ' ') | (before == '"')) & pads(lines.begin + index + 1);
   }
   return found;
 }

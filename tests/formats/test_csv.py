@@ -86,7 +86,7 @@ def test_a_column_is_numbers_only_if_nothing_is_lost(tmp_path, cells, expected):
     assert (found, type(found[0])) == (expected, type(expected[0]))
 
 
-@pytest.mark.parametrize("cell", ["007", "0x1F", '"007"'])
+@pytest.mark.parametrize("cell", ["007", "0x1F", '"007"', " 007"])
 def test_a_code_beyond_the_sample_is_not_turned_into_a_number(tmp_path, cell):
     path = saved(tmp_path / "a.csv", "id,pad\n" + f"1,{'x' * 5000}\n" * 900 + f"{cell},x\n")
     with pytest.raises(hr.SchemaError, match=r"record 900.*leading zero"):

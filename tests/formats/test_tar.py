@@ -151,3 +151,8 @@ def test_only_a_key_that_comes_back_warns(tmp_path, recwarn):
     members = samples(range(3))
     with pytest.warns(UserWarning, match=r"b.tar.*'0' are not neighbours"):
         hr.dataset(saved(tmp_path / "b.tar", tar_of(members[::2] + members[1::2]))).load()
+
+
+def test_an_archive_whose_names_have_no_fields_is_not_silently_empty(tmp_path):
+    with pytest.warns(UserWarning, match="a.tar has members, but none makes a whole sample"):
+        assert hr.dataset(saved(tmp_path / "a.tar", tar_of([("one", b"1"), ("two", b"2")])), CLASSES).count() == 0

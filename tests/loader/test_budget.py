@@ -1,3 +1,4 @@
+import json
 from itertools import pairwise
 
 import numpy as np
@@ -6,6 +7,7 @@ from simulated_ranks import on_ranks
 from support.wire import ids_of
 
 import headrace as hr
+from headrace._order.rules import Rules
 
 COUNT = 20_000
 NODES = np.random.default_rng(0).lognormal(2.5, 0.7, COUNT).astype(int).clip(1, 200)
@@ -87,3 +89,14 @@ def test_repeating_rows_that_are_all_skipped_is_an_error(graphs):
     large = graphs.map(lambda columns: {"nodes": columns["nodes"][columns["nodes"].lengths > 1]})
     with pytest.raises(hr.SchemaError, match="skips every row"):
         next(iter(hr.Loader(large, hr.Budget({"nodes": 1}, too_big="skip"), repeat=True)))
+
+
+def test_a_pool_of_huge_rows_holds_only_a_few(tmp_path, monkeypatch):
+    monkeypatch.setattr(Rules, "POOL_BYTES", 1000)
+    data = hr.dataset(hr.write(tmp_path / "a", {"id": np.arange(300), "nodes": ragged(np.full(300, 1000))}))
+    loader = hr.Loader(data, hr.Budget({"nodes": 1000}, padded=True))
+    batches = iter(loader)
+    first = next(batches)
+    (pool,) = json.loads(loader.state_dict()["rank0"])["lanes"]["0"]["unfinished"]
+    assert pool["batches"] == [1, Rules.POOL_FEWEST_BATCHES]
+    assert sorted(ids_of([first, *batches])) == list(range(300))

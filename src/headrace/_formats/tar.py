@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from headrace._formats.parsed import ParsedFormat
 from headrace._formats.reader import Input
 from headrace._limits import RECORD_BYTES
 from headrace._native import framing
+from headrace._records.source import RecordSet
 from headrace._storage.files import File
 
 if TYPE_CHECKING:
@@ -54,6 +56,16 @@ class Tar(ParsedFormat):
     def misleads(self, shard: int, last: _native.Records, stop: int, end: int, horizon: int) -> bool:
         # Otherwise the guesser sees the inner archive end within the file, and so doubts.
         return (end - stop > horizon or end == self.fileset.files[shard].size) and _embeds_archive(last)
+
+    def sample(self, shard: int, size: int) -> RecordSet:
+        records = super().sample(shard, size)
+        if not len(records) and framing.is_tar_header(bytes(self.bytes.open(shard).read(_BLOCK))):
+            warnings.warn(
+                f"{self.fileset.files[shard].path} has members, but none makes a whole sample. Each must be a file "
+                "named KEY.FIELD, such as 0001.jpg.",
+                stacklevel=1,
+            )
+        return records
 
     def weigh(self, sample: Sequence[_native.Records]) -> tuple[int, bytes]:
         self.nested = any(map(_embeds_archive, sample))

@@ -96,8 +96,8 @@ class WithinBudget:
     def _pool(self, rows: RowStream, start: Unfinished) -> list[Columns]:
         """Enough rows that a pool's last batch, which may not be full, and its padding are a small part of it."""
         parts: list[Columns] = []
-        count, size, totals = 0, 0, np.zeros(len(self._limits))
-        while (taken := rows.take(start.size, derive(start.number, len(parts)))).rows:
+        count, size, step, totals = 0, 0, 1, np.zeros(len(self._limits))
+        while (taken := rows.take(step, derive(start.number, len(parts)))).rows:
             parts.append(taken.columns)
             count, size = count + taken.rows, size + sum(map(nbytes, taken.columns.values()))
             totals += np.minimum(self._lengths(taken.columns), self._limits).sum(axis=0)
@@ -105,6 +105,9 @@ class WithinBudget:
             large = size >= Rules.POOL_BYTES and batches >= Rules.POOL_FEWEST_BATCHES
             if large or (count >= Rules.POOL_ROWS and batches >= Rules.POOL_BATCHES):
                 break
+            # Steps grow from one row, since any may be huge.
+            fitting = Rules.POOL_BYTES * count // max(size, 1)
+            step = max(min(start.size - count % start.size, 3 * count, fitting), 1)
         return parts
 
     def _fill_last_batch(self, rows: RowStream, parts: list[Columns]) -> None:

@@ -51,11 +51,12 @@ def infer_from_schemas(
     as_stored: bool,
     nulls: Nulls | None = None,
     narrow: Collection[str] = (),
+    empty: Collection[str] = (),
 ) -> dict[str, Spec]:
     """`schemas` are by path. A struct's name stands for all its fields.
 
-    With `nulls` the specs accept those, and a column that some files lack. `narrow` are the columns whose dictionaries
-    are known to fit their indices when all are joined.
+    With `nulls` the specs accept those, and a column that some files lack, other than the `empty` ones. `narrow` are
+    the columns whose dictionaries are known to fit their indices when all are joined.
     """
     first_paths = {schema_key(schema): path for path, schema in reversed(schemas.items())}
     distinct = {path: schema for path, schema in schemas.items() if first_paths[schema_key(schema)] == path}
@@ -83,7 +84,8 @@ def infer_from_schemas(
         if len(distinct) > 1 and (conflict := _extension_conflict(name, _whole_columns(name, distinct))):
             warnings.warn(f"The values of a column are read as stored, and may not compare. {conflict}", stacklevel=1)
     if nulls is not None:
-        lacking = (name for name, by_path in found.items() if len(_typed(by_path)) < len(distinct))
+        filled = {first_paths[schema_key(schema)] for path, schema in schemas.items() if path not in empty}
+        lacking = (name for name, by_path in found.items() if filled - _typed(by_path).keys())
         nulls |= Nulls(frozenset(lacking))
     return {name: _spec_for(name, by_path, nulls or Nulls()) for name, by_path in found.items()}
 

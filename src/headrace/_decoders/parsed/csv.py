@@ -91,11 +91,9 @@ class CsvParser(Parser):
         late = {name: type for name, type in wanted.items() if pa.types.is_timestamp(type) or type == pa.bool_()}
         table = _read_csv(lines, dialect, wanted | dict.fromkeys(late, pa.string()), len(refs))
         numbers = [name for name in self._numbers if name in wanted]
-        if numbers and any(
-            framing.has_leading_zero(lines, ord(each)) for each in dialect.separator + " " * dialect.spaced
-        ):
+        if numbers and framing.has_leading_zero(lines, ord(dialect.separator)):
             for column in _read_csv(lines, dialect, dict.fromkeys(numbers, pa.string()), len(refs)).columns:
-                if pc.any(pc.match_substring_regex(column, r"^ *0[0-9xX]")).as_py():
+                if pc.any(pc.match_substring_regex(column, r"^\s*0[0-9xX]")).as_py():
                     raise pa.ArrowInvalid("a number has a leading zero")
         for index, (name, type) in enumerate(wanted.items() if late or dialect.spaced else ()):
             if name in late:

@@ -43,7 +43,8 @@ class Inference:
             nulls = Nulls(frozenset(name for name in fileset.partitions.names if self._is_null_folder(name)))
             for each in (surveyed or Nulls(), *self._each(self._nulls, lambda footer: footer.null_counts.any())):
                 nulls |= each
-        return infer_from_schemas(schemas, self._names, as_stored=False, nulls=nulls)
+        empty = {fileset.files[shard].path for shard, footer in self._footers.items() if not footer.rows}
+        return infer_from_schemas(schemas, self._names, as_stored=False, nulls=nulls, empty=empty)
 
     def _each(self, ask: Callable[[int], T], worth: Callable[[Footer], Any]) -> list[T]:
         """Most footers leave no question open, and then no thread is started."""
