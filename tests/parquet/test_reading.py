@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from support.columns import arrays_in, lists
@@ -234,6 +235,38 @@ class TestDamage:
             except hr.HeadraceError:
                 refused += 1
         assert refused > 20
+
+    @pytest.mark.parametrize(
+        ("sound", "spoilt", "problem"),
+        [
+            (b"\x1c\x15\x04\x19", b"\x1c\x15\x06\x19", "values"),  # the chunk's type
+            (b"\x25\x02\x18\x02id", b"\x25\x00\x18\x02id", "level histograms"),  # the column's repetition
+            (b"\x08" + (77).to_bytes(8, "little"), b"\x01\x4d", "statistics"),  # the maximum
+        ],
+    )
+    def test_damaged_statistics_are_an_error_for_where(self, tmp_path, sound, spoilt, problem):
+        path = self.with_changed_footer(write_table(tmp_path / "t", {"id": [1, 77]}, store_schema=False), sound, spoilt)
+        with pytest.raises(hr.CorruptDataError, match=f"footer cannot be read .*the {problem} of 'id'"):
+            hr.dataset(path, where=pc.field("id") > 1).load()
+
+    @pytest.mark.parametrize(
+        ("sound", "other"),
+        [(b"\x04wxyz", b"\x02wy"), (b"\x19\x2c\x1c\x00\x00\x1c\x00\x00", b"\x19\x2c\x1c\x00\x00\x9c\x00\x00")],
+        ids=["a maximum that is cut short", "an unknown sort order"],
+    )
+    def test_where_does_without_statistics_that_are_past_pyarrow(self, tmp_path, sound, other):
+        columns = {"id": [0, 1], "key": pa.array([b"abcd", b"wxyz"], pa.binary(4))}
+        path = self.with_changed_footer(write_table(tmp_path / "t", columns, store_schema=False), sound, other)
+        assert hr.dataset(path, where=pc.field("key") == pa.scalar(b"wxyz", pa.binary(4))).load()["id"].tolist() == [1]
+
+    @staticmethod
+    def with_changed_footer(path, old, new):
+        data = path.read_bytes()
+        start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+        assert old in data[start:-8]
+        footer = data[start:-8].replace(old, new)
+        path.write_bytes(data[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+        return path
 
     def test_a_column_whose_levels_disagree_with_its_histogram_does_not_abort(self, tmp_path):
         """The schema names a column's type and repetition, and then the column."""

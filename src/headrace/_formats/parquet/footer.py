@@ -4,9 +4,10 @@ import hashlib
 import re
 from bisect import bisect_right
 from collections import OrderedDict
+from collections.abc import Callable, Container
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -131,16 +132,21 @@ def schema_of(footer: Footer, leaves: list[int], int96_unit: str = "ns") -> Any:
     return parsed.reader.read_row_groups([], leaves, use_threads=False).schema.remove_metadata()
 
 
-def _read_footer(file: File) -> Footer:
-    def unreadable(text: str, remedy: str | None = None) -> Footer:
-        return Footer([Extent(0, file.size, cuttable=False)], problem=Problem(text, remedy))
+# From a footer as it is stored, its metadata and its schema, the numbers of the row groups that may match.
+_Prune = Callable[[bytes, Any, Any], Container[int]]
 
+
+def _unreadable(file: File, text: str, remedy: str | None = None) -> Footer:
+    return Footer([Extent(0, file.size, cuttable=False)], problem=Problem(text, remedy))
+
+
+def _read_footer(file: File, prune: _Prune | None) -> Footer:
     tail = file.tail()
     if tail.endswith(b"PARE"):
-        return unreadable("the file is encrypted, and only plain Parquet files can be read", _DECRYPT)
+        return _unreadable(file, "the file is encrypted, and only plain Parquet files can be read", _DECRYPT)
     size = int.from_bytes(tail[-_TRAILER:-4], "little") + _TRAILER
     if not tail.endswith(_MAGIC) or size + len(_MAGIC) > file.size:
-        return unreadable("there is no Parquet footer at its end, so the file is cut short or is not Parquet")
+        return _unreadable(file, "there is no Parquet footer at its end, so the file is cut short or is not Parquet")
     stored = tail[-size:] if size <= len(tail) else file.read(file.size - size, size - len(tail)) + tail
     try:
         # pyarrow's own limits refuse a sound footer that holds much metadata. Nothing in one is longer than itself.
@@ -151,13 +157,16 @@ def _read_footer(file: File) -> Footer:
         metadata, schema = parsed.metadata, parsed.schema_arrow
         facts = chunk_facts(stored).reshape(metadata.num_row_groups, metadata.num_columns, len(ChunkFacts._fields))
         groups = _row_groups(metadata, facts)
+        if prune is not None and groups:
+            kept = prune(stored, metadata, schema)
+            groups = [group._replace(ruled_out=group.number not in kept) for group in groups]
     except (*UNREADABLE, Unhandled, ValueError) as error:
         text, remedy = problem_of(error)
-        return unreadable(f"its Parquet footer cannot be read ({text})", remedy)
+        return _unreadable(file, f"its Parquet footer cannot be read ({text})", remedy)
     bounds = [0, *(group.offset for group in groups[1:]), file.size]
     if any(low >= high for low, high in pairwise(bounds)):  # row groups need not be stored in order
         bounds = [file.size * index // len(groups) for index in range(len(groups) + 1)]
-    counts = [group.rows for group in groups] or [0]
+    counts = [0 if group.ruled_out else group.rows for group in groups] or [0]
     extents = [Extent(low, high, False, rows) for (low, high), rows in zip(pairwise(bounds), counts, strict=True)]
     digest = hashlib.blake2b(stored, digest_size=8).digest()
     return Footer(extents, groups, metadata, schema, schema_key(schema), size, digest, facts)
@@ -190,23 +199,18 @@ class Footers:
             return self._kept[shard]
         file, compression = self._fileset.files[shard], self._fileset.encodings[shard].compression
         if compression != "none":
-            problem = Problem(f"it is a Parquet file inside {compression}", "Unpack it first")
-            return Footer([Extent(0, file.size, cuttable=False)], problem=problem)
-        footer = self._kept[shard] = self._pruned(_read_footer(file))
+            return _unreadable(file, f"it is a Parquet file inside {compression}", "Unpack it first")
+        footer = self._kept[shard] = _read_footer(file, self._prune())
         with suppress(KeyError, RuntimeError):
             size = sum(each.size for each in list(self._kept.values()))
             while len(self._kept) > _MOST_FOOTERS or (size > _MOST_CACHED_BYTES and len(self._kept) > 2):
                 size -= self._kept.popitem(last=False)[1].size
         return footer
 
-    def _pruned(self, footer: Footer) -> Footer:
-        if (where := self._fileset.where) is None or not footer.groups:
-            return footer
+    def _prune(self) -> _Prune | None:
+        if (where := self._fileset.where) is None:
+            return None
         from headrace._formats.parquet.pruning import groups_that_may_match  # which imports pyarrow.dataset
 
         folders = set(filter(self._fileset.partitions.is_everywhere, where.columns))
-        kept = groups_that_may_match(footer.metadata, footer.schema, where, folders)
-        groups = [group._replace(ruled_out=group.number not in kept) for group in footer.groups]
-        pairs = zip(footer.extents, groups, strict=True)
-        extents = [each._replace(records=0) if group.ruled_out else each for each, group in pairs]
-        return replace(footer, groups=groups, extents=extents)
+        return partial(groups_that_may_match, where=where, folders=folders)
