@@ -138,6 +138,17 @@ def test_a_chosen_subset_gives_no_warning_but_a_gap_within_it_does(tree):
     assert_said(tree, "train-0000[0-3]-*", "1 of 16 shards are missing")
 
 
+@on_disk_and_s3
+@pytest.mark.parametrize("form", ["part-{:05d}-of-00005", "part-{}.jsonl"])
+def test_a_shard_in_another_compression_is_not_missing_unless_it_is_of_a_second_copy(tree, form):
+    names = [form.format(number) + suffix for number, suffix in enumerate([".gz", "", ".gz", ".bz2", ".gz"])]
+    tree.add(*names)
+    assert tree.files("") == names
+    assert tree.files("*.gz") == tree.files("", pattern="gz$") == names[::2]
+    tree.add(form.format(0))
+    assert_said(tree, "*.gz", f"missing, the first being .*top/{form.format(1)}.gz")
+
+
 @on_disk
 @pytest.mark.parametrize(
     "names",

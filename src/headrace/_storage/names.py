@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from headrace._errors import NoFilesError, UsageError
 
 _SHARD_SPEC = re.compile(r"(?P<stem>.*)@(?P<count>\d+)(?P<suffix>\.[^/@]*)?")
-_MOST_SHARDS = 1_000_000
+MOST_SHARDS = 1_000_000
 
 
 def absolute(path: str) -> str:
@@ -33,8 +33,8 @@ def shard_paths(path: str) -> list[str] | None:
     """The files that `name@N` or `name@N.ext` stands for; None for any other path."""
     if (spec := _SHARD_SPEC.fullmatch(path)) is None:
         return None
-    if (count := int(spec["count"])) > _MOST_SHARDS:
-        raise UsageError(f"A name@N path stands for at most {_MOST_SHARDS:,} shards, not {count:,}.")
+    if (count := int(spec["count"])) > MOST_SHARDS:
+        raise UsageError(f"A name@N path stands for at most {MOST_SHARDS:,} shards, not {count:,}.")
     return [_shard_path(spec, index) for index in range(count)]
 
 
@@ -54,9 +54,9 @@ def brace_paths(path: str) -> list[str]:
     import bracex
 
     try:
-        return bracex.expand(path, keep_escapes=True, limit=_MOST_SHARDS) or [path]
+        return bracex.expand(path, keep_escapes=True, limit=MOST_SHARDS) or [path]
     except bracex.ExpansionLimitException:
-        raise UsageError(f"A path with braces stands for at most {_MOST_SHARDS:,} files.") from None
+        raise UsageError(f"A path with braces stands for at most {MOST_SHARDS:,} files.") from None
 
 
 def missing_shards(given: str, absent: list[str], count: int) -> NoFilesError:

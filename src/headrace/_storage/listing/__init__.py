@@ -14,9 +14,9 @@ from headrace._storage.files import File, RefusedError
 from headrace._storage.listing.local import LocalTree, alias_warnings
 from headrace._storage.listing.remote import RemoteTree
 from headrace._storage.listing.shards import empty_file_warnings, gap_warnings, mixture_warnings
-from headrace._storage.listing.side_files import leave_out_side_files, was_listed_at_first
+from headrace._storage.listing.side_files import leave_out_side_files, listed_at_first
 from headrace._storage.listing.tables import check_tables
-from headrace._storage.listing.tree import Found, IncompleteWarning, Tree
+from headrace._storage.listing.tree import Found, IncompleteWarning, Tree, name_of
 from headrace._storage.locate import Locator, StorePath
 from headrace._storage.names import brace_paths, missing_shards
 from headrace._storage.retry import DEFAULT_RETRY, Retry
@@ -62,26 +62,25 @@ def list_files(
     searches = [found for found in every if found.root is not None]
     for found in searches:
         found.pattern = matcher
-        found.keys = [key for key in found.keys if matcher is None or matcher.search(found.below(key))]
+        if matcher is not None:
+            found.keys = [key for key in found.keys if matcher.search(found.below(key))]
         if cache is not None and isinstance(found.tree, LocalTree):  # it may lie within the data's folder
             cached = f"{Space(cache).root}/"
             found.keys = [key for key in found.keys if not key.startswith(cached)]
-    former = [
-        (found.tree, key)
-        for found in every
-        for key in found.keys
-        if found.root is None or was_listed_at_first(found.below(key))
-    ]
+    former = list(map(listed_at_first, every))
     notes = list(_narrow(searches, json_is_data=format == "jsonl", may_be_empty=allow_empty))
     if not allow_empty and (bare := next((found for found in searches if not found.keys), None)):
         matching = f" that match the pattern {matcher.pattern!r}" if matcher else ""
         raise NoFilesError(f"{bare.name}: no data files{matching}. Check the path, or pass allow_empty=True.")
-    listed = [(found.tree, key) for found in every for key in found.keys]
-    files = FileList(through(cache, [tree.file(key) for tree, key in listed]))
-    if former and former != listed:
-        known = dict(zip(listed, files, strict=True))
+    files = FileList(through(cache, [found.tree.file(key) for found in every for key in found.keys]))
+    if any(former) and former != [found.keys for found in every]:
+        known = dict(zip([(found.tree, key) for found in every for key in found.keys], files, strict=True))
         with contextlib.suppress(OSError, UsageError):  # then that release could not list them either
-            files.former = [known.get((tree, key)) or tree.file(key) for tree, key in former]
+            files.former = [
+                known.get((found.tree, key)) or found.tree.file(key)
+                for found, keys in zip(every, former, strict=True)
+                for key in keys
+            ]
     for note in (*notes, *empty_file_warnings(files, format, compression)):
         warnings.warn(note, stacklevel=3)
     return files
@@ -153,4 +152,4 @@ def existing(folder: Any, filesystem: Any = None) -> list[str]:
     if store is None:
         return sorted(next(os.walk(os.path.expanduser(key) or "."), ("", [], []))[2])
     listing = requests.call(lambda: store.listing(key.rstrip("/") or key, deep=False))
-    return sorted(path.rpartition("/")[2] for path, stamp in (listing or {}).items() if stamp is not None)
+    return sorted(name_of(path) for path, stamp in (listing or {}).items() if stamp is not None)

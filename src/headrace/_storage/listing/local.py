@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from headrace._errors import NoFilesError, UsageError
 from headrace._storage.files import File, LocalFile
 from headrace._storage.listing.side_files import is_hidden_folder
-from headrace._storage.listing.tree import Found, Tree
+from headrace._storage.listing.tree import Found, Tree, name_of
 from headrace._storage.names import absolute, first_shard, matches_glob, missing_shards, shard_paths
 
 
@@ -66,9 +66,9 @@ def _walk(folder: str, parts: Sequence[str], parents: tuple[str, ...] = ()) -> I
     if real in parents:  # a link back to an enclosing folder
         return
     with os.scandir(folder) as scan:
-        entries = [(entry, entry.is_dir()) for entry in scan]
-    for entry, is_folder in entries:
-        if not is_folder:
+        entries = list(scan)
+    for entry in entries:
+        if not entry.is_dir():
             yield entry.path
         elif not is_hidden_folder(entry.name, parts):
             yield from _walk(entry.path, parts, (*parents, real))
@@ -78,9 +78,9 @@ def alias_warnings(found: Found) -> Iterator[Warning]:
     """For a link, such as `latest` beside `v3`, that brings in a folder's files a second time."""
     folders = found.by_folder()
     first_met: dict[str, str] = {}
-    for folder, names in folders.items():
+    for folder, keys in folders.items():
         first = first_met.setdefault(os.path.realpath(folder), folder)
-        if first != folder and not set(names).isdisjoint(folders[first]):
+        if first != folder and not set(map(name_of, keys)).isdisjoint(map(name_of, folders[first])):
             yield UserWarning(
                 f"{found.name}: {first} and {folder} are the same folder, so its records will be read twice. "
                 "Choose one with pattern= or a glob."

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from functools import cache
 
-from headrace._storage.listing.tree import Found
+from headrace._storage.listing.tree import Found, name_of, shape_of
 
 
 class Side(Enum):
@@ -56,6 +56,12 @@ def _rules(*, folder: bool) -> re.Pattern[str]:
     return re.compile("|".join(f"(?P<{side.name}>{rule})" for side, rule in rules.items()), re.S)
 
 
+@cache
+def _side_shapes() -> re.Pattern[str]:
+    """Matches the shape of every side file, as long as the digits in `_FILES` stand only for themselves."""
+    return re.compile(shape_of(_rules(folder=False).pattern), re.S)
+
+
 def _side(name: str, *, folder: bool) -> Side | None:
     match = _rules(folder=folder).fullmatch(name.lower())
     return Side[match.lastgroup] if match and match.lastgroup else None
@@ -73,54 +79,69 @@ def is_hidden_folder(name: str, glob: Sequence[str]) -> bool:
     return _unasked(name, glob, folder=True) is Side.HIDDEN
 
 
-def was_listed_at_first(name: str) -> bool:
-    """The rule of release 0.1, for a path below a folder. States that it saved rest on it."""
-    return not (_FIRST_HIDDEN.search(f"/{name}") or name.lower().endswith(_FIRST_SIDE_SUFFIXES))
+def listed_at_first(found: Found) -> list[str]:
+    """The keys that release 0.1 took for data. States that it saved rest on them."""
+    if found.root is None:
+        return found.keys
+
+    def was_left_out(name: str) -> bool:
+        return bool(_FIRST_HIDDEN.search(f"/{name}")) or name.lower().endswith(_FIRST_SIDE_SUFFIXES)
+
+    groups = found.by_shape().values()
+    return found.without({key for keys in groups if was_left_out(found.below(keys[0])) for key in keys})
 
 
-def _sides(found: Found) -> dict[str, Side | None]:
+def _sides(found: Found) -> dict[str, Side]:
+    """The files that may not be data, in order."""
+
     @cache
-    def of_folder(path: str) -> Side | None:
-        sides = {_unasked(name, found.glob, folder=True) for name in path.split("/")}
+    def of_folder(folder: str) -> Side | None:
+        sides = {_unasked(name, found.glob, folder=True) for name in found.below(folder).split("/")}
         return next((side for side in _FOLDERS if side in sides), None)
 
-    def of_file(key: str) -> Side | None:
-        folder, _, name = found.below(key).rpartition("/")
-        outer, own = of_folder(folder), _unasked(name, found.glob, folder=False)
+    def of_file(key: str, outer: Side | None) -> Side | None:
+        own = _unasked(name_of(key), found.glob, folder=False)
         # In a temporary folder, only what would be data elsewhere counts as unfinished data.
         return own or outer if outer is Side.TEMPORARY and own not in (Side.JSON, Side.LABELS) else outer or own
 
-    return {key: of_file(key) for key in found.keys}
+    sides: dict[str, Side] = {}
+    for (folder, shape), keys in found.by_shape().items():
+        if (outer := of_folder(folder)) or _side_shapes().fullmatch(shape.lower()):
+            sides |= {key: side for key in keys if (side := of_file(key, outer))}
+    return dict(sorted(sides.items()))
 
 
 def leave_out_side_files(found: Found, *, json_is_data: bool, may_be_empty: bool) -> list[Warning]:
     """Keeps only the data in `found.keys`."""
     sides = _sides(found)
-    data = [key for key, side in sides.items() if side is None]
-    suffixes = {key.rpartition(".")[2] for key in data}
-    all_json = all(map(_JSON_LINES.fullmatch, data))
+    data = found.without(sides)
+    kinds = set(sides.values())
+    suffixes = {key.rpartition(".")[2] for key in data} if Side.LABELS in kinds else set()
+    all_json = Side.JSON in kinds and all(map(_JSON_LINES.fullmatch, data))
 
-    def is_data(key: str, side: Side | None) -> bool:
+    def is_data(key: str, side: Side) -> bool:
         if side is Side.JSON:
-            is_shard = all_json and _SHARD_NUMBER.search(key.rpartition("/")[2]) is not None
+            is_shard = all_json and _SHARD_NUMBER.search(name_of(key)) is not None
             return json_is_data or is_shard or not (data or may_be_empty)
         if side is Side.LABELS:  # they are the data where they stand alone, or among their like
             return key.rpartition(".")[2] in suffixes or not (data or may_be_empty or Side.JSON in kinds)
-        return side is None
+        return False
 
-    kinds = set(sides.values())
-    found.keys = [key for key, side in sides.items() if is_data(key, side)]
+    partial_warnings = list(_partial_warnings(found, sides))
+    found.keys = found.without({key for key, side in sides.items() if not is_data(key, side)})
     unfinished = [key for key, side in sides.items() if side in (Side.TEMPORARY, Side.PARTIAL)]
     if unfinished and not found.keys:
         found.keys = unfinished
         message = f"{found.name} holds only files whose names say that they are unfinished, such as "
         return [UserWarning(f"{message}{found.below(unfinished[0])}. They will be read. Check that the writer ended.")]
-    return [*_partial_warnings(found, sides), *_doubtful_warnings(found)]
+    return [*partial_warnings, *_doubtful_warnings(found)]
 
 
-def _partial_warnings(found: Found, sides: dict[str, Side | None]) -> Iterator[Warning]:
-    partial = (key for key, side in sides.items() if side is Side.PARTIAL)
-    if lacking := [key for key in partial if key.rpartition(".")[0].rstrip("_") not in sides]:
+def _partial_warnings(found: Found, sides: dict[str, Side]) -> Iterator[Warning]:
+    """Call it while `found` still has its side files."""
+    partial = [key for key, side in sides.items() if side is Side.PARTIAL]
+    present = set(found.keys if partial else ())
+    if lacking := [key for key in partial if key.rpartition(".")[0].rstrip("_") not in present]:
         yield UserWarning(
             f"{found.name}: {len(lacking):,} of the files are unfinished downloads or copies, and are not read. The "
             f"first is {found.below(lacking[0])}. Finish or remove them."

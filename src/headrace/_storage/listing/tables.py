@@ -7,7 +7,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from headrace._storage.listing.delta import keep_snapshot
-from headrace._storage.listing.tree import Found, Tree, below, is_within
+from headrace._storage.listing.tree import Found, Tree, below, is_within, name_of
 
 _PARTITIONS = r"([^/=]+=[^/]*/)*"
 
@@ -102,7 +102,8 @@ def _message(path: str, kind: str, files: str) -> str:
 
 def _examples(found: Found) -> list[str]:
     """Of each folder, one Parquet file and one other."""
-    return list({(key.rpartition("/")[0], key.endswith(".parquet")): key for key in found.keys}.values())
+    examples = {(folder, shape.endswith(".parquet")): keys[-1] for (folder, shape), keys in found.by_shape().items()}
+    return list(examples.values())
 
 
 def _candidates(found: Found) -> list[tuple[Kind, str]]:
@@ -145,4 +146,4 @@ def _is_one_commit(names: list[str], data: list[str]) -> bool:
     if len(ids := {id for _, id in marks}) != 1:
         return not ids
     [id] = ids
-    return ("committed", id) in marks and all(f"-tid-{id}-" in name for name in data)
+    return ("committed", id) in marks and all(f"-tid-{id}-" in name_of(key) for key in data)

@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from headrace._storage.files import File
@@ -11,6 +12,16 @@ from headrace._storage.names import matches_glob
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_ZEROS = "".join("0" if letter.isdigit() else letter for letter in map(chr, range(128)))  # faster than a dict
+_UUID_SHAPE = re.compile(r"-[0a-f]{8}(?:-[0a-f]{4}){3}-[0a-f]{12}\b")
+_ANY_UUID = "-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
+
+
+def shape_of(name: str) -> str:
+    """The name with its digits and any UUID blanked. Many shards share one, so a rule is tried once for them all."""
+    shape = name.translate(_ZEROS)
+    return shape if len(shape) < len(_ANY_UUID) else _UUID_SHAPE.sub(_ANY_UUID, shape)
 
 
 class IncompleteWarning(UserWarning):
@@ -49,17 +60,30 @@ class Found:
     root: str | None = None  # the folder that was searched; None if the path named its files outright
     glob: Sequence[str] = ()  # the path's parts below `root`
     pattern: re.Pattern[str] | None = None
+    _grouped: tuple[list[str], dict[tuple[str, str], list[str]]] = field(default_factory=lambda: ([], {}), repr=False)
 
     def below(self, key: str) -> str:
         return below(self.root or "", key)
 
+    def by_shape(self) -> dict[tuple[str, str], list[str]]:
+        """The keys, by the key of their folder and the shape of their name."""
+        if self._grouped[0] != self.keys:
+            groups = defaultdict(list)
+            for key in self.keys:
+                folder, _, name = key.rpartition("/")
+                groups[folder, shape_of(name)].append(key)
+            self._grouped = self.keys.copy(), groups
+        return self._grouped[1]
+
     def by_folder(self) -> dict[str, list[str]]:
-        """The files' names, by the key of their folder."""
-        folders: dict[str, list[str]] = {}
-        for key in self.keys:
-            folder, _, name = key.rpartition("/")
-            folders.setdefault(folder, []).append(name)
+        """The keys, by the key of their folder."""
+        folders = defaultdict[str, list[str]](list)
+        for (folder, _), keys in self.by_shape().items():
+            folders[folder] += keys
         return folders
+
+    def without(self, keys: Collection[str]) -> list[str]:
+        return [key for key in self.keys if key not in keys] if keys else self.keys
 
     def covers(self, key: str) -> bool:
         """Whether a file of this name would be found, if there were one."""
@@ -67,6 +91,10 @@ class Found:
             return False
         name = self.below(key)
         return matches_glob(name.split("/"), list(self.glob)) and not (self.pattern and not self.pattern.search(name))
+
+
+def name_of(key: str) -> str:
+    return key.rpartition("/")[2]
 
 
 # Some file systems give keys with a first slash that the folder lacks, or the other way round.
