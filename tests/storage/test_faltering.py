@@ -95,9 +95,12 @@ def test_the_root_of_a_gcs_bucket_needs_no_more_rights_than_its_objects(months):
 
 
 def test_an_object_that_gcs_would_inflate_is_named_for_it(tmp_path):
-    (tmp_path / "encoded").write_bytes(gzip.compress((write_ids(tmp_path, [10]) / "part-00000").read_bytes()))
-    with gcs(tmp_path) as client, pytest.raises(OSError, match=r"bucket/encoded is stored with Content-Encoding"):
-        read("bucket/encoded", filesystem=client, on_corrupt="skip")
+    for name in ("encoded", "encoded-as-stored"):
+        (tmp_path / name).write_bytes(gzip.compress((write_ids(tmp_path, [10]) / "part-00000").read_bytes()))
+    with gcs(tmp_path) as client:
+        with pytest.raises(OSError, match=r"Content-Encoding: gzip.* update gs://bucket/encoded --clear-content"):
+            read("bucket/encoded", filesystem=client, on_corrupt="skip")
+        assert read("bucket/encoded-as-stored", filesystem=client) == list(range(10))
 
 
 @pytest.mark.parametrize("failing", ["prefix=clicks", "alt=media"])

@@ -62,7 +62,8 @@ class Gcs(Handler):
         elif name not in objects:
             self.fail(404)
         elif query.get("alt") == "media":
-            self.download(objects[name], {"x-goog-generation": "1"})
+            encoding = {"Content-Encoding": "gzip"} if name.endswith("as-stored") else {}
+            self.download(objects[name], {"x-goog-generation": "1", **encoding})
         else:
             self.answer(200, self.describe(name))
 
@@ -72,6 +73,7 @@ class Gcs(Handler):
     def describe(self, name):
         size, made = str(len(self.server.objects[name])), "2025-01-01T00:00:00Z"
         fields = {"bucket": "bucket", "name": name, "size": size, "generation": "1", "updated": made}
+        fields |= {"cacheControl": "public, no-transform"} if name.endswith("as-stored") else {}
         return fields | ({"contentEncoding": "gzip"} if name.startswith("encoded") else {})
 
     def fail(self, status):

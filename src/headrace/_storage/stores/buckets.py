@@ -1,6 +1,7 @@
 """S3 and GCS, through pyarrow's clients."""
 
 import contextlib
+import shlex
 from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -165,10 +166,13 @@ class GcsStore(_BucketStore):
         handle = client.open_input_file(key)
         if handle.closed:
             raise ConnectionError("the download did not start")
-        if handle.metadata().get("Content-Encoding") == b"gzip":
+        fields = handle.metadata()
+        if fields.get("Content-Encoding") == b"gzip" and b"no-transform" not in fields.get("Cache-Control", b""):
+            name = self.name(key)
             raise StorageError(
-                f"{self.name(key)} is stored with Content-Encoding: gzip, so GCS serves it inflated, at another size "
-                "and without ranges. Run: gcloud storage objects update --clear-content-encoding"
+                f"{name} is stored with Content-Encoding: gzip, so GCS serves it inflated, at another size and without "
+                f"ranges. To have it read as a gzip file, run: gcloud storage objects update {shlex.quote(name)} "
+                "--clear-content-encoding"
             )
         return handle
 
