@@ -9,21 +9,24 @@ namespace {
 
 using namespace compact;
 
-// Field ids: of the file, a row group, a column chunk, its metadata, and its statistics.
+// Field ids: of the file, a row group, a column chunk, its metadata, its statistics, and its size statistics.
 enum { kRowGroups = 4 };
 enum { kColumns = 1 };
 enum { kMetadata = 3, kCryptoMetadata = 8 };
 enum {
-  kEncodings = 2,
+  kType = 1,
+  kEncodings,
   kCodec = 4,
   kEntries,
   kFullSize,
   kStoredSize,
   kDataStart = 9,
   kDictionaryStart = 11,
-  kStatistics
+  kStatistics,
+  kSizeStatistics = 16
 };
-enum { kNullCount = 3 };
+enum { kOldMaximum = 1, kOldMinimum, kNullCount, kMaximum = 5, kMinimum };
+enum { kStringBytes = 1, kRepetitionHistogram, kDefinitionHistogram };
 
 // Reads a struct, and calls `read` to consume each struct in the list that it has at `wanted`.
 template <class Read>
@@ -37,6 +40,7 @@ void each_struct_at(View& input, uint64_t wanted, Read read) {
 
 int64_t* number_at(uint64_t id, ChunkFacts& facts) {
   switch (id) {
+    case kType: return &facts.type;
     case kCodec: return &facts.codec;
     case kEntries: return &facts.entries;
     case kFullSize: return &facts.full_size;
@@ -47,6 +51,30 @@ int64_t* number_at(uint64_t id, ChunkFacts& facts) {
   }
 }
 
+void read_statistics(View& input, ChunkFacts& facts) {
+  each_field(input, [&](uint64_t id, int type) {
+    if (id == kNullCount && is_integer(type)) {
+      facts.nulls = next_integer(input);
+      return true;
+    }
+    if (type != kBinary || !(id == kOldMaximum || id == kOldMinimum || id == kMaximum || id == kMinimum)) return false;
+    const auto size = static_cast<int64_t>(next_bytes(input, next_varint(input)).size());
+    facts.shortest_bound = std::min(facts.shortest_bound, size);
+    if (size) facts.shortest_filled_bound = std::min(facts.shortest_filled_bound, size);
+    return true;
+  });
+}
+
+void read_size_statistics(View& input, ChunkFacts& facts) {
+  each_field(input, [&](uint64_t id, int type) {
+    facts.sized_strings |= id == kStringBytes;
+    if (type != kList || (id != kRepetitionHistogram && id != kDefinitionHistogram)) return false;
+    int64_t& entries = id == kRepetitionHistogram ? facts.repetition_histogram : facts.definition_histogram;
+    each_item(input, [&](int) { next_integer(input), ++entries; });
+    return true;
+  });
+}
+
 void read_metadata(View& input, ChunkFacts& facts) {
   each_field(input, [&](uint64_t id, int type) {
     if (id == kEncodings && type == kList) {
@@ -54,11 +82,9 @@ void read_metadata(View& input, ChunkFacts& facts) {
     } else if (int64_t* const number = number_at(id, facts); number && is_integer(type)) {
       *number = next_integer(input);
     } else if (id == kStatistics && type == kStruct) {
-      each_field(input, [&](uint64_t inner_id, int inner_type) {
-        if (inner_id != kNullCount || !is_integer(inner_type)) return false;
-        facts.nulls = next_integer(input);
-        return true;
-      });
+      read_statistics(input, facts);
+    } else if (id == kSizeStatistics && type == kStruct) {
+      read_size_statistics(input, facts);
     } else {
       return false;
     }

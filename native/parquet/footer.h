@@ -13,6 +13,11 @@ struct ChunkFacts {
   int64_t nulls = -1;     // with empty lists, or -1 if unknown
   int64_t entries = 0, full_size = 0, stored_size = 0;
   int64_t data_start = 0, dictionary_start = 0;
+  int64_t type = -1;
+  int64_t sized_strings = 0;                                   // whether its statistics count the bytes of strings
+  int64_t repetition_histogram = 0, definition_histogram = 0;  // their numbers of entries
+  int64_t shortest_bound = INT64_MAX;                          // the bytes of its minimum or maximum
+  int64_t shortest_filled_bound = INT64_MAX;                   // of those that are not empty
 };
 
 // Of each column chunk, row group by row group.

@@ -113,7 +113,9 @@ Numpy<int64_t> chunk_facts(nb::handle footer) {
   Array<int64_t> facts;
   for (const ChunkFacts& chunk : read_chunk_facts(Borrowed(footer).view())) {
     for (const int64_t fact : {chunk.codec, chunk.encodings, chunk.nulls, chunk.entries, chunk.full_size,
-                               chunk.stored_size, chunk.data_start, chunk.dictionary_start})
+                               chunk.stored_size, chunk.data_start, chunk.dictionary_start, chunk.type,
+                               chunk.sized_strings, chunk.repetition_histogram, chunk.definition_histogram,
+                               chunk.shortest_bound, chunk.shortest_filled_bound})
       facts.push(fact);
   }
   return to_numpy(facts);

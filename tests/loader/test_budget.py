@@ -35,6 +35,7 @@ def test_each_batch_has_as_many_rows_as_fit(graphs, shuffle):
         assert any(over) or len(batch["id"]) == 30
 
 
+@pytest.mark.full
 def test_a_padded_budget_batches_like_lengths_at_the_same_step_on_all_ranks(graphs):
     def run(rank):
         loader = hr.Loader(graphs, hr.Budget({"nodes": 1000}, padded=True), shuffle=True, uneven="pad")

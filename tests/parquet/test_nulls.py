@@ -30,6 +30,7 @@ CASES = {
     "three deep": ([[[[None, 0.5]]]], hr.Steps(hr.VarLen("float64", keep_nulls=True)), [[[[NAN, 0.5]]]]),
     "null step": (pa.array([[[1, 2], None]], pa.list_(PAIRS[1])), hr.Steps(hr.VarLen("int8")), [[[1, 2], []]]),
 }
+NULL_FIXED_LISTS = dict.fromkeys(["vector", "integer vector", "null step"], pytest.mark.full)
 
 
 def printed_specs(path, capsys, **options):
@@ -38,7 +39,7 @@ def printed_specs(path, capsys, **options):
 
 
 @pytest.mark.parametrize("statistics", [True, False])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [pytest.param(each, marks=NULL_FIXED_LISTS.get(each, ())) for each in CASES])
 def test_nulls_are_inferred(tmp_path, capsys, case, statistics):
     stored, spec, column = CASES[case]
     path = write_table(tmp_path / "t", {"x": stored}, write_statistics=statistics)

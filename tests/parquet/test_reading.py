@@ -172,6 +172,7 @@ class TestPartitions:
         assert [row["code"] for row in hr.dataset(tmp_path).rows()] == ["007", "7"]
         assert hr.dataset(tmp_path, {"code": hr.Fixed("int64")}).load()["code"].tolist() == [7, 7]
 
+    @pytest.mark.full
     def test_in_a_store(self, root, store):
         assert list(store.dataset(root).rows()) == list(hr.dataset(root).rows())
 
@@ -244,6 +245,7 @@ class TestDamage:
             (b"\x08" + (77).to_bytes(8, "little"), b"\x01\x4d", "statistics"),  # the maximum
         ],
     )
+    @pytest.mark.full
     def test_damaged_statistics_are_an_error_for_where(self, tmp_path, sound, spoilt, problem):
         path = self.with_changed_footer(write_table(tmp_path / "t", {"id": [1, 77]}, store_schema=False), sound, spoilt)
         with pytest.raises(hr.CorruptDataError, match=f"footer cannot be read .*the {problem} of 'id'"):
@@ -268,6 +270,7 @@ class TestDamage:
         path.write_bytes(data[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
         return path
 
+    @pytest.mark.full
     def test_a_column_whose_levels_disagree_with_its_histogram_does_not_abort(self, tmp_path):
         """The schema names a column's type and repetition, and then the column."""
         path = write_table(tmp_path / "t", {"a": [1], "b": [[2]]}, store_schema=False)

@@ -45,6 +45,7 @@ def test_numbers_keep_their_dtype(column, dtype):
     [pa.string(), pa.large_string(), pa.binary(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())],
     ids=str,
 )
+@pytest.mark.full
 def test_strings_are_bytes(column, type):
     values = ["", "é", "ends in zero\0", "longer than twelve bytes", "é"]
     assert column(values, type=type).tolist() == [value.encode() for value in values]
@@ -177,6 +178,7 @@ def test_the_same_specs_give_the_same_columns_as_from_tfrecord(tmp_path):
         ]
 
 
+@pytest.mark.full
 def test_rows_and_arrow_batches_carry_any_type(tmp_path):
     table = pa.table(
         {

@@ -28,6 +28,7 @@ class TestInt96:
         assert hr.dataset(tmp_path).load()["inside.days"].tolist() == [FAR[:1], FAR, []]
 
     @pytest.mark.parametrize("unit", ["us", "s"])
+    @pytest.mark.full
     def test_far_days_are_read_as_declared(self, tmp_path, store, unit):
         write_int96(tmp_path / "t", {"until": FAR}, row_group_size=1)
         features = {"until": hr.Fixed(f"datetime64[{unit}]")}
@@ -60,6 +61,7 @@ class TestDictionariesAndStrings:
         table = pa.Table.from_batches(hr.Loader(hr.dataset(tmp_path), 64, shuffle=shuffle, to="arrow"))
         assert len(set(map(str, table["city"].to_pylist()))) == 200
 
+    @pytest.mark.full
     def test_dictionaries_that_fit_keep_their_indices(self, tmp_path):
         for name in "ab":
             write_table(tmp_path / name, {"city": categories("same")})
@@ -78,6 +80,7 @@ class TestDictionariesAndStrings:
 
     @pytest.mark.parametrize("sampled", [True, False])
     @pytest.mark.parametrize("first", TEXTS, ids=str)
+    @pytest.mark.full
     def test_text_in_any_of_its_types(self, tmp_path, first, sampled):
         types = [first, *self.TEXTS] if sampled else [first] * 160
         types[1:5] = self.TEXTS  # of 160 files, the sample has every fifth
@@ -155,6 +158,7 @@ UNSUPPORTED = {
 
 
 @pytest.mark.parametrize("cause", UNSUPPORTED)
+@pytest.mark.full
 def test_a_sound_file_that_cannot_be_read_is_not_called_damaged(tmp_path, cause):
     UNSUPPORTED[cause](tmp_path / "t")
     with pytest.raises(hr.CorruptDataError, match=cause) as caught:

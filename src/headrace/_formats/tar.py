@@ -61,8 +61,8 @@ class Tar(ParsedFormat):
         records = super().sample(shard, size)
         if not len(records) and framing.is_tar_header(bytes(self.bytes.open(shard).read(_BLOCK))):
             warnings.warn(
-                f"{self.fileset.files[shard].path} has members, but none makes a whole sample. Each must be a file "
-                "named KEY.FIELD, such as 0001.jpg.",
+                f"{self.fileset.files[shard].path} has members, but none makes a whole sample. Unless it is damaged, "
+                "they are not files named KEY.FIELD, such as 0001.jpg.",
                 stacklevel=1,
             )
         return records

@@ -1,10 +1,12 @@
 """Reconciles the Arrow types that different files and writers give the same values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
+
+from headrace._decoders.arrow.leaves import storage_of
 
 _NAME, _PARAMETERS = b"ARROW:extension:name", b"ARROW:extension:metadata"
 _LARGE_STRINGS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -17,6 +19,10 @@ def rebuilt(type: Any, change: Callable[[Any], Any]) -> Any:
     fields = [field.with_type(rebuilt(field.type, change)) for field in map(type.field, range(type.num_fields))]
     if all(field.type == type.field(index).type for index, field in enumerate(fields)):
         return type
+    return _with_fields(type, fields)
+
+
+def _with_fields(type: Any, fields: list[Any]) -> Any:
     if pa.types.is_map(type):
         return pa.map_(*fields[0].type)
     if pa.types.is_struct(type):
@@ -24,6 +30,17 @@ def rebuilt(type: Any, change: Callable[[Any], Any]) -> Any:
     if pa.types.is_fixed_size_list(type) or pa.types.is_list(type):
         return pa.list_(fields[0], getattr(type, "list_size", -1))
     return pa.large_list(fields[0])
+
+
+def with_leaves(fields: Iterable[Any], kept: Iterator[bool]) -> Iterator[Any]:
+    """The fields with only some of their leaves, and without those that then have none. `kept` has one a leaf."""
+    for field in fields:
+        type = storage_of(field.type)
+        own = list(map(type.field, range(type.num_fields)))
+        if inner := list(with_leaves(own, kept)):
+            yield field if inner == own else field.with_type(_with_fields(type, inner))
+        elif not own and next(kept):
+            yield field
 
 
 def without_views(type: Any) -> Any:

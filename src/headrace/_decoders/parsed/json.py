@@ -25,6 +25,7 @@ from headrace._types import Ints
 # All up to the next such word outside a string, and then the word, or else whatever ended the search.
 _NOT_FINITE = re.compile(rb'((?:[^"NI-]++|"(?:[^"\\\n]++|\\.)*+"|-(?!I))*+)(?:(NaN|-?Infinity)(?=\s*[,\]}])|(.?))')
 _CODES = {b"NaN": b"1.0", b"Infinity": b"2.0", b"-Infinity": b"3.0"}
+_CHECKS_UTF8 = int(pa.__version__.partition(".")[0]) >= 27
 _MOST_WATCHED = 100  # fields that are not wanted, each of which is parsed so that the next new one is noticed
 
 
@@ -186,6 +187,9 @@ def _restored(zeros: Any, codes: Any) -> Any:
 
 
 def _read_strict(text: Any, options: Any) -> Any:
+    if not _CHECKS_UTF8:
+        ends = pa.py_buffer(np.array([0, len(text)]))
+        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(text)).validate(full=True)
     return pa.json.read_json(pa.BufferReader(pa.py_buffer(text)), pa.json.ReadOptions(False, len(text) + 1), options)
 
 

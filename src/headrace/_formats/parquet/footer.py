@@ -3,11 +3,9 @@
 import hashlib
 import re
 from bisect import bisect_right
-from collections import OrderedDict
 from collections.abc import Callable, Container
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,13 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._decoders.arrow.table import schema_key
-from headrace._formats.format import FileSet
 from headrace._native.parquet import Unhandled, chunk_facts
 from headrace._records.source import Extent
 from headrace._storage.files import File
 
 _MAGIC, _TRAILER = b"PAR1", 8
-_MOST_FOOTERS, _MOST_CACHED_BYTES = 512, 16 << 20  # as stored; parsed, they take several times that
 
 # What pyarrow raises for bytes that it cannot make sense of.
 UNREADABLE = (pa.ArrowException, OSError, UnicodeDecodeError)
@@ -37,7 +33,7 @@ class Problem(NamedTuple):
 _REWRITE = "Write it again without that, or leave the file out with pattern="
 _DECRYPT = "Decrypt it first, or leave it out with pattern="
 _PAST_PYARROW = re.compile(
-    r"not (yet )?(implemented|supported)|unsupported|not in range|more than \d+ bytes",
+    r"not (yet )?(implemented|supported)|unsupported|not in range|more than \d+ bytes|all lists to be of size",
     re.IGNORECASE,
 )
 
@@ -71,6 +67,12 @@ class ChunkFacts(NamedTuple):
     stored_size: int
     data_start: int
     dictionary_start: int
+    type: int  # Parquet's number for it
+    sized_strings: int  # whether its statistics count the bytes of strings
+    repetition_histogram: int  # the number of entries
+    definition_histogram: int
+    shortest_bound: int  # the bytes of its minimum or maximum, or a huge number
+    shortest_filled_bound: int  # of those that are not empty
 
     @property
     def range(self) -> tuple[int, int]:
@@ -124,29 +126,21 @@ class Footer:
         return self.groups[bisect_right(self.extents, start, key=lambda extent: extent.start) - 1]
 
 
-def schema_of(footer: Footer, leaves: list[int], int96_unit: str = "ns") -> Any:
-    """The Arrow schema of some of a file's leaves."""
-    if footer.metadata is None:
-        return footer.schema
-    parsed = pq.ParquetFile(pa.BufferReader(b""), metadata=footer.metadata, coerce_int96_timestamp_unit=int96_unit)
-    return parsed.reader.read_row_groups([], leaves, use_threads=False).schema.remove_metadata()
+# From a footer as it is stored and as it is parsed, the numbers of the row groups that may match.
+Prune = Callable[[bytes, Footer], Container[int]]
 
 
-# From a footer as it is stored, its metadata and its schema, the numbers of the row groups that may match.
-_Prune = Callable[[bytes, Any, Any], Container[int]]
-
-
-def _unreadable(file: File, text: str, remedy: str | None = None) -> Footer:
+def unreadable(file: File, text: str, remedy: str | None = None) -> Footer:
     return Footer([Extent(0, file.size, cuttable=False)], problem=Problem(text, remedy))
 
 
-def _read_footer(file: File, prune: _Prune | None) -> Footer:
+def read_footer(file: File, prune: Prune | None) -> Footer:
     tail = file.tail()
     if tail.endswith(b"PARE"):
-        return _unreadable(file, "the file is encrypted, and only plain Parquet files can be read", _DECRYPT)
+        return unreadable(file, "the file is encrypted, and only plain Parquet files can be read", _DECRYPT)
     size = int.from_bytes(tail[-_TRAILER:-4], "little") + _TRAILER
     if not tail.endswith(_MAGIC) or size + len(_MAGIC) > file.size:
-        return _unreadable(file, "there is no Parquet footer at its end, so the file is cut short or is not Parquet")
+        return unreadable(file, "there is no Parquet footer at its end, so the file is cut short or is not Parquet")
     stored = tail[-size:] if size <= len(tail) else file.read(file.size - size, size - len(tail)) + tail
     try:
         # pyarrow's own limits refuse a sound footer that holds much metadata. Nothing in one is longer than itself.
@@ -158,11 +152,11 @@ def _read_footer(file: File, prune: _Prune | None) -> Footer:
         facts = chunk_facts(stored).reshape(metadata.num_row_groups, metadata.num_columns, len(ChunkFacts._fields))
         groups = _row_groups(metadata, facts)
         if prune is not None and groups:
-            kept = prune(stored, metadata, schema)
+            kept = prune(stored, Footer([], groups, metadata, schema, facts=facts))
             groups = [group._replace(ruled_out=group.number not in kept) for group in groups]
     except (*UNREADABLE, Unhandled, ValueError) as error:
         text, remedy = problem_of(error)
-        return _unreadable(file, f"its Parquet footer cannot be read ({text})", remedy)
+        return unreadable(file, f"its Parquet footer cannot be read ({text})", remedy)
     bounds = [0, *(group.offset for group in groups[1:]), file.size]
     if any(low >= high for low, high in pairwise(bounds)):  # row groups need not be stored in order
         bounds = [file.size * index // len(groups) for index in range(len(groups) + 1)]
@@ -184,33 +178,3 @@ def _row_groups(metadata: Any, facts: Any) -> list[RowGroup]:
             groups.append(RowGroup(number, offset, first, group.num_rows))
             first += group.num_rows
     return groups
-
-
-class Footers:
-    """Keeps the latest ones. It takes no lock, so that it survives a fork; a race only reads a footer twice."""
-
-    def __init__(self, fileset: FileSet) -> None:
-        self._fileset = fileset
-        self._kept: OrderedDict[int, Footer] = OrderedDict()
-
-    def of(self, shard: int) -> Footer:
-        with suppress(KeyError):
-            self._kept.move_to_end(shard)
-            return self._kept[shard]
-        file, compression = self._fileset.files[shard], self._fileset.encodings[shard].compression
-        if compression != "none":
-            return _unreadable(file, f"it is a Parquet file inside {compression}", "Unpack it first")
-        footer = self._kept[shard] = _read_footer(file, self._prune())
-        with suppress(KeyError, RuntimeError):
-            size = sum(each.size for each in list(self._kept.values()))
-            while len(self._kept) > _MOST_FOOTERS or (size > _MOST_CACHED_BYTES and len(self._kept) > 2):
-                size -= self._kept.popitem(last=False)[1].size
-        return footer
-
-    def _prune(self) -> _Prune | None:
-        if (where := self._fileset.where) is None:
-            return None
-        from headrace._formats.parquet.pruning import groups_that_may_match  # which imports pyarrow.dataset
-
-        folders = set(filter(self._fileset.partitions.is_everywhere, where.columns))
-        return partial(groups_that_may_match, where=where, folders=folders)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from headrace._decoders.arrow.infer import Nulls, infer_from_schemas, null_leaves
 from headrace._decoders.arrow.leaves import Leaf, enclosing_names, leaves_of
@@ -11,7 +12,7 @@ from headrace._decoders.arrow.table import Table
 from headrace._decoders.arrow.types import with_wide_indices
 from headrace._features.base import Spec
 from headrace._formats.format import FileSet
-from headrace._formats.parquet.footer import Footer, RowGroup, schema_of
+from headrace._formats.parquet.footer import Footer, RowGroup
 from headrace._formats.parquet.reader import Reader
 from headrace._formats.parquet.selection import select_leaves
 from headrace._workers.cpus import parallel_map
@@ -121,6 +122,7 @@ def _in_microseconds(footer: Footer, names: set[str]) -> Any:
     """The file's schema, with that unit for the named columns where they are INT96."""
     if not names or not footer.int96:
         return footer.schema
-    coarse = schema_of(footer, list(range(footer.metadata.num_columns)), "us")
-    fields = [other if field.name in names else field for field, other in zip(footer.schema, coarse, strict=True)]
+    coarse = pq.ParquetFile(pa.BufferReader(b""), metadata=footer.metadata, coerce_int96_timestamp_unit="us")
+    pairs = zip(footer.schema, coarse.schema_arrow, strict=True)
+    fields = [other if field.name in names else field for field, other in pairs]
     return pa.schema(fields, footer.schema.metadata)

@@ -14,7 +14,8 @@ from headrace._decoders.arrow.decoder import stored_keys
 from headrace._decoders.arrow.table import Table, TableMaker, native_batch
 from headrace._errors import CorruptDataError
 from headrace._formats.format import FileSet
-from headrace._formats.parquet.footer import UNREADABLE, Footer, Footers, Problem, RowGroup, problem_of
+from headrace._formats.parquet.footer import UNREADABLE, Footer, Problem, RowGroup, problem_of
+from headrace._formats.parquet.footer_cache import Footers
 from headrace._formats.parquet.group import GroupReader, request
 from headrace._formats.parquet.remote import RemoteRanges
 from headrace._formats.parquet.selection import Pace, Selection, select_leaves

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from headrace._decoders.arrow.leaves import enclosing_names, leaves_of, storage_of, width_of
-from headrace._formats.parquet.footer import Footer, RowGroup, schema_of
+from headrace._decoders.arrow.types import with_leaves
+from headrace._formats.parquet.footer import Footer, RowGroup
 
 
 class ChunkLimit(NamedTuple):
@@ -124,7 +125,7 @@ def select_leaves(footer: Footer, keys: Collection[str] | None) -> Selection:
     left_out = tuple(leaf.name for leaf in leaves if leaf.together not in wanted)
     widths = [width_of(leaf.type) for leaf in chosen.values()]
     listed = [bool(leaf.levels) for leaf in chosen.values()]
-    schema, columns = schema_of(footer, list(chosen)), []
+    schema, columns = pa.schema(with_leaves(footer.schema, (leaf.together in wanted for leaf in leaves))), []
     for field, (_, group) in zip(schema, groupby(chosen, lambda index: chosen[index].path[0]), strict=True):
         own = list(group)
         varies = any(chosen[index].levels or not width_of(chosen[index].type) for index in own)
