@@ -16,7 +16,7 @@ from headrace._order.plan import Schedule
 from headrace._order.rules import Rules
 from headrace._stages.batches import Batches, discard
 from headrace._stages.batching import Batcher, Cutter, FixedSize
-from headrace._stages.budget import WithinBudget
+from headrace._stages.budget import WithinBudget, large_ones_apart
 from headrace._stages.decode import RowFilter
 from headrace._stages.edits.feed import EditedFeed
 from headrace._stages.feed import Feed, PlanFeed, Pools, make_pools
@@ -149,10 +149,11 @@ class Stages:
             cutter = WithinBudget(budget, derive(self._recipe.key, Use.BUDGET), self._options.order.repeat)
         state = state._replace(replay=state.replay - self._replay)
         batcher = self._batching = Batcher(self._rows, cutter, lane, job.lane_count, state, lambda: self._draining)
+        groups = large_ones_apart(iter(batcher)) if budget else iter(batcher)
         if job.uneven == "pad":
             size = 1 if budget else job.batch_size
-            return padded(iter(batcher), size, cache(self._filler), batcher.no_rows if filler else None)
-        return without_short(iter(batcher)) if self._options.drop_last else iter(batcher)
+            return padded(groups, size, cache(self._filler), batcher.no_rows if filler else None)
+        return without_short(groups) if self._options.drop_last else groups
 
     def _joined(self, layout: LaneLayout, filler: bool) -> Iterator[Batches]:
         job, options, data = self._recipe.job, self._options, self._options.data

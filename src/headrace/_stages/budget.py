@@ -4,7 +4,7 @@ Rows are taken a pool at a time, and a pool is cut into batches from its lengths
 be delivered, the state lists the pool as unfinished.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import pairwise
@@ -76,6 +76,7 @@ class WithinBudget:
         if not self._budget.padded:
             self._fill_last_batch(rows, parts)
         columns = concat_alike(parts)
+        del parts
         lengths = self._lengths(columns)
         order, ends = self._plan(lengths)
         tally.count("skipped", len(lengths) - len(order))
@@ -151,6 +152,14 @@ class WithinBudget:
                 raise SchemaError(f"A budget limits ragged columns, but {name!r} {problem}.", feature=name)
             lengths.append(lists.lengths)
         return np.stack(lengths, axis=1).astype(np.int64, copy=False)
+
+
+def large_ones_apart(groups: Iterator[Batches]) -> Iterator[Batches]:
+    """What is made ahead is counted in groups, and a pool of large batches is too much for one."""
+    for group in groups:
+        while len(group.items) > 1 and sum(map(nbytes, group.items[0].values())) > Rules.UNIT_BYTES:
+            yield group.split(1)
+        yield group
 
 
 def _state_after(lane: int, start: Unfinished, total: int, after: Cursors, count: int) -> Lanes:
