@@ -93,12 +93,12 @@ def test_repeating_rows_that_are_all_skipped_is_an_error(graphs):
 
 
 def test_a_pool_of_huge_rows_holds_only_a_few(tmp_path, monkeypatch):
-    monkeypatch.setattr(Rules, "POOL_BYTES", 1000)
+    monkeypatch.setattr(Rules, "POOL_FILLED", [(1000, 4)])
     monkeypatch.setattr(Rules, "UNIT_BYTES", 1000)
     data = hr.dataset(hr.write(tmp_path / "a", {"id": np.arange(300), "nodes": ragged(np.full(300, 1000))}))
     loader = hr.Loader(data, hr.Budget({"nodes": 1000}, padded=True))
     batches = iter(loader)
     first = next(batches)
     (pool,) = json.loads(loader.state_dict()["rank0"])["lanes"]["0"]["unfinished"]
-    assert pool["batches"] == [1, Rules.POOL_FEWEST_BATCHES]
+    assert pool["batches"] == [1, 4]
     assert sorted(ids_of([first, *batches])) == list(range(300))

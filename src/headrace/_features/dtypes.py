@@ -44,7 +44,11 @@ def convert(values: Array, name: str) -> tuple[Array, Array | None]:
     if values.dtype == dtype:
         return values, None
     with np.errstate(all="ignore"):
-        converted = values.astype(dtype)
+        try:
+            converted = values.astype(dtype)
+        except OverflowError:  # for a time that the finer unit cannot count; older NumPy wraps it
+            furthest = np.array(2**63 - 1).astype(dtype).astype(values.dtype).astype(np.int64)
+            return np.zeros(values.shape, dtype), np.abs(values.view(np.int64)) > furthest
         if is_float(values.dtype.name) and is_float(name):
             return converted, None
         wide = converted.real if dtype.kind == "c" else converted

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
+from operator import attrgetter
 from typing import Any, get_args
 
 import numpy as np
@@ -83,6 +84,11 @@ class Fixed(Spec):
             default = math.nan  # one object, so that such specs compare equal
         self._set(dtype=dtype_name(self.dtype), shape=check_shape(self.shape), default=default)
         self._default_values()
+
+    def __eq__(self, other: object) -> bool:
+        """As tuples, in which NaN equals itself. From Python 3.13 a dataclass compares field by field."""
+        compared = attrgetter("dtype", "shape", "default", "key")
+        return type(other) is type(self) and bool(compared(self) == compared(other))
 
     def _default_values(self) -> Column | None:
         if self.default is None:

@@ -31,7 +31,7 @@ class Rules:
     MAP_UNIT_BYTES, MAP_UNIT_ROWS = 1 << 20, 1024  # that one call of a map is given
     # A budget's pool grows by steps until it has so many rows and batches, or if large rows fill it, a few batches.
     POOL_STEP, POOL_ROWS, POOL_BATCHES = 256, 8192, 64
-    POOL_BYTES, POOL_FEWEST_BATCHES = 64 << 20, 4
+    POOL_FILLED = ((64 << 20, 4), (256 << 20, 2))  # bytes, and batches
     MOST_BUDGET_ROWS = 1 << 20
 
     # Each lane has a cost, so small data gets fewer by default.

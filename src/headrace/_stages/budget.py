@@ -103,11 +103,11 @@ class WithinBudget:
             count, size = count + taken.rows, size + sum(map(nbytes, taken.columns.values()))
             totals += np.minimum(self._lengths(taken.columns), self._limits).sum(axis=0)
             batches = max(*(totals / self._limits), count / self._most_rows)
-            large = size >= Rules.POOL_BYTES and batches >= Rules.POOL_FEWEST_BATCHES
+            large = any(size >= most and batches >= fewest for most, fewest in Rules.POOL_FILLED)
             if large or (count >= Rules.POOL_ROWS and batches >= Rules.POOL_BATCHES):
                 break
             # Steps grow from one row, since any may be huge.
-            fitting = Rules.POOL_BYTES * count // max(size, 1)
+            fitting = Rules.POOL_FILLED[0][0] * count // max(size, 1)
             step = max(min(start.size - count % start.size, 3 * count, fitting), 1)
         return parts
 

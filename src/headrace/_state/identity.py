@@ -1,9 +1,10 @@
 """A small description of a loader's data and options, and the words for how two of them differ."""
 
 import hashlib
+import operator
 import os
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -25,8 +26,9 @@ def _group_bounds(count: int) -> list[int]:
 def describe_source(source: Source) -> Json:
     """It leaves out the folder and the times, so that data may be copied or mounted elsewhere."""
     table = source.shards()
-    ends = (min(table.names, default=""), max(table.names, default=""))
-    shared = len(os.path.commonprefix(ends).rpartition("/")[0])  # noqa: RUF071  # commonpath mangles URLs
+    first, last = min(table.names, default=""), max(table.names, default="")
+    alike = len(list(takewhile(bool, map(operator.eq, first, last))))
+    shared = len(first[:alike].rpartition("/")[0])
     entries = [
         f"{name[shared:].lstrip('/')} {weight}"
         for name, weight in zip(table.names, table.weights.tolist(), strict=True)
