@@ -27,7 +27,7 @@ class Parsed(NamedTuple):
 class Parser(ABC):
     """Gives columns with the wanted names, and with the wanted types where the records allow."""
 
-    BYTES_AT_A_TIME: int | None = 1 << 20  # so that the text, and what pyarrow makes of it, stay in the cache
+    BYTES_AT_A_TIME: int | None = 4 << 20
 
     @abstractmethod
     def parse(self, chunks: list[_native.Records], refs: Ints) -> Parsed:

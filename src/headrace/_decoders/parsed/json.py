@@ -62,6 +62,8 @@ class _Learnt(NamedTuple):
 
 
 class JsonParser(Parser):
+    BYTES_AT_A_TIME = 512 << 10  # from twice this, malloc gives pyarrow's scratch memory fresh pages for each call
+
     def __init__(self, wanted: dict[str, Any], *, exact: bool = False, watch: bool = False) -> None:
         """`wanted` has the type of each dotted name's values. With `exact` it has the types of whole columns."""
         self._exact = {name: type for name, type in wanted.items() if exact and "." not in name}
