@@ -13,7 +13,7 @@ from report import Report
 from turns import speeds
 from workloads import VIDEO, WORKLOADS, Workload, shards
 from yardstick import Pipeline, headrace_pipeline
-from zlib_ng import gzip_ng
+from zlib_ng import zlib_ng
 
 from headrace import _native
 
@@ -33,8 +33,9 @@ def read_and_checksum(path: str) -> int:
 
 def inflate(path: str, records: int) -> int:
     buffer = bytearray(STEP)
-    with gzip_ng.open(path) as file:
-        while file.readinto(buffer):
+    with open(path, "rb", buffering=0) as file:
+        inflater = zlib_ng._GzipReader(file, 512 << 10)  # which writes straight into the buffer
+        while inflater.readinto(buffer):
             pass
     return records
 

@@ -1,8 +1,8 @@
 import pytest
 from support.clock import PlantedClock
-from zlib_ng import gzip_ng
 
 import headrace as hr
+from headrace._storage.compression import deflate
 
 
 def test_bench_reports_a_rate_its_stages_and_advice(command, clicks):
@@ -16,6 +16,6 @@ def test_bench_reports_a_rate_its_stages_and_advice(command, clicks):
 
 def test_bench_names_decompression_when_that_takes_longest(command, tmp_path, monkeypatch):
     hr.write(tmp_path / "a.gz", [b"record"] * 40)
-    PlantedClock(monkeypatch).slow_down(gzip_ng.GzipNGFile, "readinto")
+    PlantedClock(monkeypatch).slow_down(deflate._RawFile, "readinto")  # before its own timing starts
     report = command.json("bench", tmp_path, "--raw", "--no-shuffle", "-b", 8, "--seconds", 3)
     assert report["bottleneck"] == "inflate" and "uncompressed" in report["advice"]

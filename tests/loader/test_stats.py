@@ -5,12 +5,12 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 from support.clock import LONG, PlantedClock
 from support.wire import write_ids, write_records
-from zlib_ng import gzip_ng
 
 import headrace as hr
 from headrace._formats.parquet.group import GroupReader
 from headrace._formats.parquet.reader import Reader
 from headrace._sources.files import FileSource
+from headrace._storage.compression import deflate
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_a_slow_store(tmp_path, clock, format):
 
 
 def test_heavy_compression(tmp_path, clock):
-    clock.slow_down(gzip_ng.GzipNGFile, "readinto")
+    clock.slow_down(deflate._RawFile, "readinto")  # before its own timing starts
     stats = stats_after(hr.dataset(write_records(tmp_path / "part", [{"id": 0}] * 1000, "gzip")))
     assert stats["bottleneck"] == "inflate"
     assert "interleave" in stats["advice"]

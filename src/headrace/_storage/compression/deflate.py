@@ -65,7 +65,9 @@ class GzipStream:
     def __init__(self, file: File) -> None:
         self._file = file
         self._input: Any = _RawFile(file.in_order())
-        self._reader = gzip_ng.GzipNGFile(fileobj=self._input, mode="rb")  # type: ignore[no-untyped-call]
+        # This is what a GzipNGFile wraps. That one's own `readinto` copies, and holds the GIL meanwhile.
+        inflater: Any = zlib_ng._GzipReader(self._input, gzip_ng.READ_BUFFER_SIZE)
+        self._reader = io.BufferedReader(inflater)
         self._careful: PieceStream | None = None
         self._given = 0
 
