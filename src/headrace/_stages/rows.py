@@ -21,6 +21,7 @@ from headrace._workers.threads import Task
 
 DECODED_BYTES_AHEAD = 192 << 20  # for any number of threads; two units are always allowed
 _COLUMN_UNITS = 8  # the threads together decode this many times the usual unit, of records that are stored by column
+_SMALL_ROW_BYTES = 16 << 10  # these decode so fast that the Python around a usual unit shows
 
 
 class Taken(NamedTuple):
@@ -184,12 +185,13 @@ class Rows:
         return self._window
 
     def _size_units(self, window: Window) -> None:
-        source, unit_bytes = window.source, self._unit_bytes
+        source, unit_bytes, row_bytes = window.source, self._unit_bytes, max(window.source.row_bytes(), 1)
         if self._filter is None and window.chunks and getattr(window.chunks[0], "by_column", False):
             # Each unit passes over all of a shuffled window's columns, so there are only enough to keep threads busy.
             unit_bytes *= max(_COLUMN_UNITS // max(self._pools.work.size, 2), 1)
+        elif self._filter is None and row_bytes < _SMALL_ROW_BYTES:
+            unit_bytes *= 2
         rows = batches_per_unit(source, self._batch_size, unit_bytes) * self._batch_size
-        row_bytes = max(source.row_bytes(), 1)
         tasks, room = self._pools.work.size + 1, DECODED_BYTES_AHEAD // self._pools.lanes
         if self._filter is None and rows * row_bytes * tasks > room:  # so that all threads can work on large batches
             rows = int(min(max(room / tasks // row_bytes, self._unit_bytes // row_bytes, 1), rows))
