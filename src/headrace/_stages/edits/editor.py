@@ -81,8 +81,10 @@ class Editor:
     def _rewritten(
         self, window: Window, source: Any, refs: Ints, index: int, pack: Pack | None, map_all: MapAll, tally: Tally
     ) -> RowTable:
-        size = int(min(max(Rules.MAP_UNIT_BYTES // max(source.row_bytes(), 1), 1), Rules.MAP_UNIT_ROWS))
-        finish = Finisher() if index else self._finisher(window)
+        finish, row_bytes = Finisher() if index else self._finisher(window), max(source.row_bytes(), 1)
+        size = int(min(max(Rules.MAP_UNIT_BYTES // row_bytes, 1), Rules.MAP_UNIT_ROWS))
+        if not (self._rounds[index].edits or finish):  # no code of the user's sees the units, so they can be longer
+            size = int(max(Rules.UNIT_BYTES // row_bytes, 1))
 
         def edit_unit(start: int) -> tuple[Columns, Tally]:
             began, own, counts = perf_counter(), refs[start : start + size], Tally()

@@ -101,10 +101,12 @@ class Pack:
         starts, lengths = pieces.starts[chosen], pieces.lengths[chosen]
         ends = offsets_of(lengths)
         targets = ends[:-1] + np.repeat(np.arange(len(rows)) * self.length - ends[offsets_of(counts)[:-1]], counts)
+        used = np.diff(ends[offsets_of(counts)])
+        padding = np.zeros_like(used), np.arange(len(rows)) * self.length + used, self.length - used
         packed = {}
         for name, each in values.items():
             flat = empty_array((len(rows) * self.length, *each.shape[1:]), each.dtype)
-            flat[...] = self.pad
+            copy_runs(np.full((self.length, *each.shape[1:]), self.pad, each.dtype), flat, *padding)
             copy_runs(each, flat, starts, targets, lengths)
             packed[name] = flat.reshape(len(rows), self.length, *each.shape[1:])
         segments, positions = (
