@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from time import perf_counter
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from zlib_ng import gzip_ng, zlib_ng
 
@@ -64,9 +64,9 @@ class GzipStream:
 
     def __init__(self, file: File) -> None:
         self._file = file
-        self._input: Any = _RawFile(file.in_order())
+        self._input = _RawFile(file.in_order())
         # This is what a GzipNGFile wraps. That one's own `readinto` copies, and holds the GIL meanwhile.
-        inflater: Any = zlib_ng._GzipReader(self._input, gzip_ng.READ_BUFFER_SIZE)
+        inflater: Any = zlib_ng._GzipReader(cast(BinaryIO, self._input), gzip_ng.READ_BUFFER_SIZE)
         self._reader = io.BufferedReader(inflater)
         self._careful: PieceStream | None = None
         self._given = 0
@@ -77,7 +77,7 @@ class GzipStream:
 
     @property
     def consumed(self) -> int:
-        return int(self._input.fetched if self._careful is None else self._careful.consumed)
+        return self._input.fetched if self._careful is None else self._careful.consumed
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         if self._careful is None:
