@@ -151,3 +151,9 @@ def test_split_is_refused_where_there_are_none(tmp_path):
         hr.dataset(tmp_path, split="train")
     with pytest.raises(ValueError, match="takes a folder, not a Table"):
         hr.dataset(table, split="train")
+
+
+@pytest.mark.parametrize("several", [lambda table: [table, table], pa.Table.to_batches, pa.Table.to_reader])
+def test_several_tables_are_refused_with_the_way_to_join_them(several):
+    with pytest.raises(TypeError, match="takes one table"):
+        hr.dataset(several(pa.table({"id": [1, 2]})))

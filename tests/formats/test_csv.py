@@ -57,6 +57,7 @@ def test_a_file_as_people_and_spreadsheets_save_it(tmp_path, content):
         (written(delimiter=";").replace(".", ","), "decimal=','", {"decimal": ","}),
         (CLEAN.replace("1.5", '"1,5"').replace("20.25", '"20,25"'), "decimal=','", {"decimal": ","}),
         (CLEAN.replace("2,,", "2,NA,"), r"nulls=\('', 'NA'\)", {"nulls": ["", "NA"]}),
+        (CLEAN.replace("2,,", "2, ,"), r"nulls=\('', ' '\)", {"nulls": ["", " "]}),
         (CLEAN.encode("cp1252"), "encoding=", {"encoding": "cp1252"}),
         (written(delimiter="\t").encode("utf-16"), 'encoding="utf-16"', {"encoding": "utf-16"}),
     ],
@@ -92,6 +93,14 @@ def test_a_code_beyond_the_sample_is_not_turned_into_a_number(tmp_path, cell):
     with pytest.raises(hr.SchemaError, match=r"record 900.*leading zero"):
         hr.dataset(path).load()
     assert hr.dataset(path, {"id": hr.Fixed("bytes")}).load()["id"][-1] == cell.strip('"').encode()
+
+
+@pytest.mark.parametrize("cell", ["9007199254740993", "-12345678901234567891", " 9007199254740993"])
+def test_a_long_integer_beyond_the_sample_is_not_rounded_unless_declared(tmp_path, cell):
+    path = saved(tmp_path / "a.csv", "x,pad\n" + f"0.5,{'x' * 5000}\n" * 900 + f"1e20,x\nnan,x\n{cell},x\n")
+    with pytest.raises(hr.SchemaError, match=r"record 902.*may round"):
+        hr.dataset(path).load()
+    assert hr.dataset(path, {"x": hr.Fixed("float64")}).load()["x"][-1] == float(cell)
 
 
 def test_a_code_after_a_space_is_not_turned_into_a_number(tmp_path):

@@ -229,3 +229,10 @@ def test_a_field_of_two_kinds_is_not_said_to_be_absent(tmp_path, recwarn):
     assert loaded(path, {"a": hr.VarLen("int64")}, on_corrupt="skip") == {"a": [[1]]}
     (warning,) = recwarn
     assert "sampled" not in str(warning.message)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_field_that_one_line_lacks_is_not_said_to_be_absent_from_the_file(tmp_path, batch_size):
+    path = saved(tmp_path / "a.jsonl", '{"id": 1}\n{"id": 2, "x": 3}\n')
+    with pytest.raises(hr.SchemaError, match="'x' is missing or null"):
+        list(hr.Loader(hr.dataset(path, {"x": hr.Fixed("int64")}), batch_size))

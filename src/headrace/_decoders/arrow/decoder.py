@@ -12,7 +12,7 @@ from headrace._decoders.arrow.borrow import levels_of, single_run
 from headrace._decoders.arrow.carried import Carried, carried_schema, check_extensions, decode_carried
 from headrace._decoders.arrow.flat import FlatColumns
 from headrace._decoders.arrow.leaves import Leaf, by_name, dtype_of, leaves_of, width_of
-from headrace._decoders.arrow.table import Form, Table
+from headrace._decoders.arrow.table import PARSED, Form, Table
 from headrace._errors import SchemaError
 from headrace._features import problems
 from headrace._features.base import BadRows, DrawKeys, Spec, Stored
@@ -102,9 +102,13 @@ class _Plan:
         except BadRows as bad:
             for (request, *_), leaf in asked:
                 if request.key == bad.feature and bad.problem == problems.missing(request.dtype):
-                    found = "is missing: the file has no such column." if leaf is None else "is null."
-                    bad.problem = f"{found} {bad.problem.partition('. ')[2]} {KEEP_NULLS}"
+                    bad.problem = f"{self._absence(leaf)}. {bad.problem.partition('. ')[2]} {KEEP_NULLS}"
             raise
+
+    def _absence(self, leaf: Leaf | None) -> str:
+        if self._form.path == PARSED:  # whether the column is there rests on the records beside this one
+            return "is missing or null"
+        return "is missing: the file has no such column" if leaf is None else "is null"
 
 
 class TableDecoder:

@@ -13,6 +13,8 @@ from headrace._decoders.arrow.types import without_views
 from headrace._native.arrow import Batch
 from headrace._types import Array, Columns, Ints
 
+PARSED = "The records"  # in place of a path, for a table that was parsed from some records of any files
+
 
 @dataclass(frozen=True, eq=False)
 class Form:

@@ -13,8 +13,8 @@ INTEGER = f"^{_WHOLE}$"
 _BOOLEAN = "^(true|True|TRUE|false|False|FALSE)$"
 _CODE = "^(0[0-9a-fA-FxX]|\\+)"
 _LIKE_HEX = "^[0-9]+([eE][0-9]+)?$"
-_TOO_LONG_FOR_FLOAT = "^-?[0-9]{16,}$"
-_NULL_WORDS = r"(?i)^(na|n/a|#n/a|<na>|null|none|nil|\\n|-|--|\?|\.)$"
+TOO_LONG_FOR_FLOAT = r"^\s*-?[0-9]{16,}\s*$"
+_NULL_WORDS = r"(?i)^(na|n/a|#n/a|<na>|null|none|nil|\\n|-|--|\?|\.|\s+)$"
 _MARKED_NUMBER = r"^-?([0-9]+|[0-9]{1,3}([.,' \x{a0}\x{202f}][0-9]{3})+)([.,][0-9]+)?$"
 
 
@@ -24,7 +24,9 @@ def number_pattern(decimal: str) -> str:
 
 
 def shape_of_cells(column: Any, decimal: str) -> Shape:
-    cells = pc.ascii_trim(pc.unique(column).drop_null(), " \t")
+    written = pc.unique(column).drop_null()
+    trimmed = pc.ascii_trim(written, " \t")
+    cells = pc.if_else(pc.equal(trimmed, ""), written, trimmed)  # so that a warning can quote a cell of spaces
     kinds, note = _kinds(cells, decimal) if len(cells) else (set(), "")
     return Shape(frozenset(kinds), note=note)
 
@@ -43,7 +45,7 @@ def _kinds(cells: Any, decimal: str) -> tuple[set[str], str]:
         bounds = pc.min_max(cells.cast(pa.decimal128(20))).as_py()
         return integer_kinds(int(bounds["min"]), int(bounds["max"])), ""
     if every(number_pattern(decimal)):
-        exact = not every(_LIKE_HEX) and not pc.any(_matching(cells, _TOO_LONG_FOR_FLOAT)).as_py()
+        exact = not every(_LIKE_HEX) and not pc.any(_matching(cells, TOO_LONG_FOR_FLOAT)).as_py()
         return {"float" if exact else "text"}, ""
     return ({"bool"}, "") if every(_BOOLEAN) else ({"text"}, _why_text(cells, decimal))
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from headrace import _native
-from headrace._decoders.parsed.cells import INTEGER, number_pattern, shape_of_cells
+from headrace._decoders.parsed.cells import INTEGER, TOO_LONG_FOR_FLOAT, number_pattern, shape_of_cells
 from headrace._decoders.parsed.decoder import Parsed, Parser, from_text, unfit
 from headrace._decoders.parsed.shape import Shape, row_shape
 from headrace._features.base import BadRows
@@ -20,6 +20,7 @@ from headrace._native import framing
 from headrace._records.refs import places_of
 from headrace._types import Ints
 
+_LEADING_ZERO = r"^\s*0[0-9xX]"
 _NOT_UTF8 = 'is not UTF-8. Name the encoding of the file, as in format=hr.CSV(encoding="cp1252").'
 
 
@@ -60,7 +61,7 @@ class CsvParser(Parser):
     def __init__(
         self, wanted: dict[str, Any], dialect_of: Callable[[int], Dialect], *, inferred: frozenset[str] = frozenset()
     ) -> None:
-        """A column whose type was `inferred` as a number refuses a later cell such as 007, which is a code."""
+        """A column that was `inferred` as numbers refuses a later cell that it would change, such as 007."""
         self._wanted, self._dialect_of = wanted, dialect_of
         self._numbers = [name for name in inferred if pa.types.is_integer(wanted[name]) or wanted[name] == pa.float64()]
 
@@ -92,9 +93,9 @@ class CsvParser(Parser):
         table = _read_csv(lines, dialect, wanted | dict.fromkeys(late, pa.string()), len(refs))
         numbers = [name for name in self._numbers if name in wanted]
         if numbers and framing.has_leading_zero(lines, ord(dialect.separator)):
-            for column in _read_csv(lines, dialect, dict.fromkeys(numbers, pa.string()), len(refs)).columns:
-                if pc.any(pc.match_substring_regex(column, r"^\s*0[0-9xX]")).as_py():
-                    raise pa.ArrowInvalid("a number has a leading zero")
+            _refuse_cells(lines, dialect, numbers, _LEADING_ZERO, len(refs))
+        if large := [name for name in numbers if wanted[name] == pa.float64() and _has_16_digits(table[name])]:
+            _refuse_cells(lines, dialect, large, TOO_LONG_FOR_FLOAT, len(refs))
         for index, (name, type) in enumerate(wanted.items() if late or dialect.spaced else ()):
             if name in late:
                 table = table.set_column(index, name, from_text(pc.ascii_trim(table[name], " \t"), type))
@@ -131,6 +132,16 @@ def _joined(chunks: list[_native.Records], refs: Ints, dialect: Dialect) -> Any:
     return unspaced(bytes(lines), dialect.separator) if dialect.spaced and dialect.quoted else lines
 
 
+def _has_16_digits(column: Any) -> bool:
+    return bool((pc.max(pc.abs(column)).as_py() or 0) >= 1e15)
+
+
+def _refuse_cells(lines: Any, dialect: Dialect, names: list[str], pattern: str, rows: int) -> None:
+    for column in _read_csv(lines, dialect, dict.fromkeys(names, pa.string()), rows).columns:
+        if pc.any(pc.match_substring_regex(column, pattern)).as_py():
+            raise pa.ArrowInvalid("a cell would change as a number")
+
+
 def unnamed(index: int) -> str:
     """What a column is called whose header is empty."""
     return f"_{index}"
@@ -148,8 +159,10 @@ def _problem(cell: str, type: Any, dialect: Dialect) -> str:
         return _NOT_UTF8
     if pa.types.is_null(type):
         return f"holds {cell!r}, but was empty in all the rows sampled."
-    if matches(r"^0[0-9xX]"):
+    if matches(_LEADING_ZERO):
         return f'holds {cell!r}, which would lose its leading zero as a number. Declare it as "bytes".'
+    if type == pa.float64() and matches(TOO_LONG_FOR_FLOAT):
+        return f'holds {cell!r}, which a float may round. Declare it as "bytes", or as "float64" to allow that.'
     other = "." if dialect.decimal == "," else ","
     if matches(number_pattern(other)) and not matches(INTEGER):
         return f"{unfit(cell, type)} If {other!r} is its decimal mark, pass format=hr.CSV(decimal={other!r})."

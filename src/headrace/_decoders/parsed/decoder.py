@@ -13,7 +13,7 @@ import pyarrow as pa
 from headrace import _native
 from headrace._decoders.arrow.carried import Carried
 from headrace._decoders.arrow.decoder import TableDecoder, stored_keys
-from headrace._decoders.arrow.table import Table, TableMaker
+from headrace._decoders.arrow.table import PARSED, Table, TableMaker
 from headrace._features.base import BadRows, DrawKeys, Spec
 from headrace._records.refs import places_of
 from headrace._types import Columns, Ints
@@ -74,7 +74,7 @@ def is_carried(features: dict[str, Spec]) -> bool:
 def table_of(batch: Any, maker: TableMaker | None = None) -> Table:
     """Its place and its sizes are never asked for."""
     maker = maker or TableMaker()
-    return maker.table(batch, maker.form(batch.schema, "The records"), 0, 0, np.arange(len(batch) + 1))
+    return maker.table(batch, maker.form(batch.schema, PARSED), 0, 0, np.arange(len(batch) + 1))
 
 
 def wanted_types(features: dict[str, Spec]) -> dict[str, Any]:
