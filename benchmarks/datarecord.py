@@ -22,6 +22,7 @@ from workloads import CLICKS, SHARDS, WORKLOADS, click_rows, shards
 import headrace as hr
 from headrace import _native
 from headrace._decoders.example import ExampleDecoder
+from headrace._decoders.hashed import HashedDecoder
 
 ROOT = Path(tempfile.gettempdir()) / "headrace-workloads"
 RECORDS, COPIES, BATCH_SIZE = WORKLOADS["clicks"].distinct, WORKLOADS["clicks"].copies, WORKLOADS["clicks"].batch_size
@@ -133,7 +134,7 @@ def compare_decoders(report: Report, name: str, examples: list[bytes] | None) ->
     check_agreement(records[:1000], spec)
     joined = b"".join(records)
     runs = {
-        "ours": decoding(spec._decoder(), records),
+        "ours": decoding(HashedDecoder(spec), records),
         "thrift": lambda: deque(parse_all(joined, len(records)), maxlen=0),
     }
     if examples:

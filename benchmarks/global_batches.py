@@ -1,6 +1,7 @@
 """What a global batch costs on one rank, beside a plain loader with batches of that size."""
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -35,7 +36,7 @@ def main() -> int:
     report = Report()
     for name, sides in (("clicks", list(SIDES)), ("clicks-gzip", list(SIDES)[:2])):
         found = speeds({side: partial(epoch, name, side) for side in sides}, WORKLOADS[name].records, rounds=9)
-        peaks = {side: peak(name, side) for side in sides}
+        peaks = {side: statistics.median(peak(name, side) for _ in range(5)) for side in sides}
         for side in sides[1:]:
             rate, memory = found[side].rate / found["plain"].rate, peaks[side] / peaks["plain"]
             if SIDES[side]:

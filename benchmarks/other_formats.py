@@ -2,10 +2,10 @@
 
     python other_formats.py [WORKLOAD ...] [--rounds N] [--without PEER ...]
 
-Polars only parses, in order, with the schema given, and the faster of its two ways counts. Hugging Face streams with a
-shuffle buffer, in this process and in a DataLoader; it is slow, so it reads a part and its start is not timed. datago
-is used if it is installed. It reads only over HTTP, here from loopback, and it crops the centre, having no random crop.
-Exit status 1: a floor was missed.
+Polars only parses, in order, with the schema given, and the faster of its two ways counts. pyarrow does the same: it is
+Headrace's parser, and so its limit. Hugging Face streams with a shuffle buffer, in this process and in a DataLoader; it
+is slow, so it reads a part and its start is not timed. datago is used if it is installed. It reads only over HTTP, here
+from loopback, and it crops the centre, having no random crop. Exit status 1: a floor was missed.
 """
 
 import argparse
@@ -67,6 +67,16 @@ def rows_in(batches) -> int:
     return sum(len(next(iter(batch.values()))) for batch in batches)
 
 
+def parse_with_pyarrow(file: str, schema):
+    import pyarrow as pa
+    import pyarrow.csv
+    import pyarrow.json
+
+    if file.endswith("csv"):
+        return pa.csv.read_csv(file, convert_options=pa.csv.ConvertOptions(column_types=schema))
+    return pa.json.read_json(file, parse_options=pa.json.ParseOptions(schema))
+
+
 def text_sides(name: str) -> dict[str, Side]:
     import polars as pl
 
@@ -84,6 +94,7 @@ def text_sides(name: str) -> dict[str, Side]:
     read, scan = getattr(pl, f"read_{kind}"), getattr(pl, f"scan_{kind}")
     passes = {
         "Headrace": lambda: rows_in(hr.Loader(hr.dataset(files, features), batch_size, shuffle=True)),
+        "pyarrow": lambda: sum(len(parse_with_pyarrow(file, frame.head(0).to_arrow().schema)) for file in files),
         "Polars, file by file": lambda: sum(len(read(file, schema=schema)) for file in files),
         "Polars, streaming": lambda: sum(map(len, scan(files, schema=schema).collect_batches())),
     }

@@ -4,6 +4,8 @@
 
 The peers' Python needs grain, zephon and pyarrow. Headrace and Zephon read the same Parquet files and shuffle them.
 Grain's packer is given the documents in memory, which favours it. The sides take turns, each in a process of its own.
+A turn is two seconds or more of whole passes. Its first, which follows a long pause and so takes fresh memory, is also
+given by itself.
 """
 
 import argparse
@@ -13,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -21,7 +24,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from report import Report
 
-DOCUMENTS, SHARDS, LENGTH, BATCH_SIZE, TURNS = 60_000, 8, 4096, 8, 3
+DOCUMENTS, SHARDS, LENGTH, BATCH_SIZE, TURNS, TURN_SECONDS = 60_000, 8, 4096, 8, 3, 2
 
 
 def write_documents(folder: Path) -> None:
@@ -72,13 +75,17 @@ SIDES = {
 
 
 def serve(side: str, folder: Path) -> None:
-    """Answers each line with a pass's seconds, tokens and places. Only the first pass counts the tokens."""
+    """Answers the first line with a pass's tokens and places, and each other with the seconds of a turn's passes."""
     rows = SIDES[side](folder)
-    for turn, _ in enumerate(sys.stdin):
-        start, tokens, places = time.perf_counter(), 0, 0
-        for each in rows():
-            tokens, places = tokens + (0 if turn else int(np.count_nonzero(each))), places + each.size
-        print(json.dumps([time.perf_counter() - start, tokens, places]), flush=True)
+    sys.stdin.readline()
+    print(np.sum([(np.count_nonzero(each), each.size) for each in rows()], axis=0).tolist(), flush=True)
+    for _ in sys.stdin:
+        passes: list[float] = []
+        while sum(passes) < TURN_SECONDS:
+            start = time.perf_counter()
+            deque(rows(), maxlen=0)
+            passes.append(time.perf_counter() - start)
+        print(passes, flush=True)
 
 
 def race(report: Report, folder: Path, peer_python: str) -> None:
@@ -95,12 +102,15 @@ def race(report: Report, folder: Path, peer_python: str) -> None:
             print(file=server.stdin, flush=True)
             turns[side].append(json.loads(server.stdout.readline()))
     rates = {}
-    for side, ((_, tokens, places), *timed) in turns.items():
+    for side, ((tokens, places), *timed) in turns.items():
         servers[side].communicate()
-        rates[side] = tokens / statistics.median(seconds for seconds, _, _ in timed)
+        rates[side] = tokens / statistics.median(map(statistics.mean, timed))
         report.note(f"{side}: million tokens a second", rates[side] / 1e6, f"; rows {tokens / places:.2%} full")
-    report.at_least("Headrace: percent of a row filled", 100 * turns["Headrace"][0][1] / turns["Headrace"][0][2], 99)
-    report.at_least("times Grain's fastest", rates["Headrace"] / max(v for k, v in rates.items() if "Grain" in k), 20)
+    (tokens, places), *timed = turns["Headrace"]
+    grain = max(rate for side, rate in rates.items() if "Grain" in side)
+    report.at_least("Headrace: percent of a row filled", 100 * tokens / places, 99)
+    report.at_least("times Grain's fastest", rates["Headrace"] / grain, 20)
+    report.note("the same in a turn's first pass", tokens / statistics.median(each[0] for each in timed) / grain)
     report.note("times Zephon", rates["Headrace"] / rates["Zephon, best fit, 64 bins"])
 
 

@@ -23,13 +23,12 @@ from report import Report
 import headrace as hr
 
 CASES = (("indexed", 0), ("indexed", 1), ("indexed", 2), ("streamed", 0), ("streamed", 2))
-EPOCHS = 7
 
 
 class Small:
     """A few numbers and a short vector."""
 
-    batch_size = 64
+    batch_size, epochs = 64, 25  # an epoch is short, so its time varies much
 
     def __init__(self) -> None:
         self.vectors = np.random.default_rng(0).normal(size=(19_200, 16)).astype("float32")
@@ -44,7 +43,7 @@ class Small:
 class Large:
     """A 3 x 224 x 224 float32 array of 602 KB."""
 
-    batch_size = 32
+    batch_size, epochs = 32, 7
 
     def __init__(self) -> None:
         self.pictures = np.random.default_rng(0).random((16, 3, 224, 224), "float32")
@@ -104,7 +103,7 @@ def rates(data, workers: int, streamed: bool) -> tuple[float, float]:
         seconds(peer, len(data))
     with hr.Loader(our_data, data.batch_size, shuffle=shuffle, processes=workers, to="torch") as loader:
         seconds(loader, len(data))
-        epochs = [[seconds(each, len(data)) for each in (loader, *peers)] for _ in range(EPOCHS)]
+        epochs = [[seconds(each, len(data)) for each in (loader, *peers)] for _ in range(data.epochs)]
     ours, *theirs = (len(data) / statistics.median(each) for each in zip(*epochs, strict=True))
     return ours, max(theirs)
 

@@ -11,7 +11,7 @@ from headrace._columns import concat, cut
 from headrace._order.keys import FULL
 from headrace._order.rules import Rules
 from headrace._order.windows import Window
-from headrace._records.source import Source, only_picks
+from headrace._records.source import only_picks
 from headrace._stages.decode import RowFilter, Unit, decode_unit
 from headrace._stages.feed import Feed, Pools
 from headrace._state.model import Cursors
@@ -52,10 +52,6 @@ class RowStream(Protocol):
 
     def refill(self) -> bool:
         """See `Feed.refill`."""
-
-
-def batches_per_unit(source: Source, batch_size: int, unit_bytes: int) -> int:
-    return int(min(max(unit_bytes // (batch_size * max(source.row_bytes(), 1)), 1), Rules.UNIT_BATCHES))
 
 
 class Rows:
@@ -159,7 +155,7 @@ class Rows:
                 self._enter(None)
                 return None
             self._enter(self._tasks.popleft().result())
-            if decode_more:
+            if decode_more and self._most_tasks > 1:
                 self._top_up(wait=False)
         return self._unit
 
@@ -187,15 +183,19 @@ class Rows:
     def _size_units(self, window: Window) -> None:
         source, unit_bytes, row_bytes = window.source, self._unit_bytes, max(window.source.row_bytes(), 1)
         if self._filter is None and window.chunks and getattr(window.chunks[0], "by_column", False):
+            # The sample may have shown far smaller rows than these.
+            row_bytes = max(row_bytes, max(each.offsets.item(-1) / max(len(each), 1) for each in window.chunks))
             # Each unit passes over all of a shuffled window's columns, so there are only enough to keep threads busy.
             unit_bytes *= max(_COLUMN_UNITS // max(self._pools.work.size, 2), 1)
         elif self._filter is None and row_bytes < _SMALL_ROW_BYTES:
             unit_bytes *= 2
-        rows = batches_per_unit(source, self._batch_size, unit_bytes) * self._batch_size
+        rows = int(min(max(unit_bytes // (self._batch_size * row_bytes), 1), Rules.UNIT_BATCHES)) * self._batch_size
         tasks, room = self._pools.work.size + 1, DECODED_BYTES_AHEAD // self._pools.lanes
         if self._filter is None and rows * row_bytes * tasks > room:  # so that all threads can work on large batches
             rows = int(min(max(room / tasks // row_bytes, self._unit_bytes // row_bytes, 1), rows))
         self._unit_rows, self._most_tasks = rows, int(max(min(tasks, room // (rows * row_bytes)), 2))
+        if only_picks(source):  # that takes no time, and units made ahead would hold their windows
+            self._most_tasks = 1
 
     def _top_up(self, *, wait: bool = True) -> None:
         while len(self._tasks) < self._most_tasks:

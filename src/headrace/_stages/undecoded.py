@@ -45,7 +45,7 @@ class Undecoded:
 class _Later:
     """Stands in for a window's source, which keeps every record."""
 
-    skips = False
+    skips, only_picks = False, True
 
     def __init__(self, source: Source) -> None:
         self._source = source
