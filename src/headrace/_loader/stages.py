@@ -118,8 +118,8 @@ class Stages:
 
     def _transformed(self, filler: bool, limit: StepLimit | None) -> Iterator[Batches | Task[Batches]]:
         options, recipe, processes = self._options, self._recipe, self._processes
+        self._finish = options.data._finisher()  # first, since it samples all the files that it needs in one round
         options.identity  # noqa: B018  # so that a state never has to wait for it
-        self._finish = options.data._finisher()
         batch_bytes = 0 if options.data._in_python else recipe.job.batch_size * self._row_bytes()
         fitting = max(int(_TRANSFORM_BYTES // max(batch_bytes, 1)), 2)
         self._side_by_side = min(options.threads, fitting) * self._user_code

@@ -18,6 +18,7 @@ from headrace._workers.threads import Task, pause
 _PART = 4 << 20  # a longer range is fetched as several requests
 _SMALLEST_RETRY = 4 << 10
 _SHARING_PATIENCE = 0.5  # seconds that a reader waits for another's comparison, which may be stalled
+_SHARING_BELOW = 2 << 20  # bytes; longer ranges are so few that to wait for a shared comparison only slows them
 _LISTING_LEEWAY = 1.0  # seconds: a store may round a time one way in a listing and another way for one object
 
 # Detecting, sampling and reading all begin at a file's start, and share one request for it.
@@ -172,7 +173,8 @@ def hold(ranges: Sequence[tuple[File, int, int]]) -> list[File]:
     if wanted:
         fetched = fetch_unverified(list(wanted.values()))
         unchecked = {file for file, _, _ in wanted.values() if not file.store.checks_each_read}
-        requests.map(partial(RemoteFile._compare_after, moment=time.monotonic()), unchecked)
+        shared = partial(RemoteFile._compare_after, moment=time.monotonic())
+        requests.map(shared if min(map(len, fetched)) < _SHARING_BELOW else RemoteFile._compare, unchecked)
         for (index, (file, offset, _)), data in zip(wanted.items(), fetched, strict=True):
             files[index] = _Held(file.path, file.size, file.version, file, offset, data)
     uncached = [index for index, (file, *at) in enumerate(ranges) if index not in wanted and not file.is_at_hand(*at)]
