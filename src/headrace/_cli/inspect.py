@@ -58,7 +58,7 @@ def inspect(
             for name, seen in sorted(group.items())
         ],
         "specs": {name: repr(spec) for name, spec in specs.items()},
-        "needing_defaults": [],  # scripts may read it, from when a spec could lack one
+        "needing_defaults": [],  # always empty, and kept for the scripts that read it
         "images": image_specs(source, shards, specs),
         "problem": problem,
     }
