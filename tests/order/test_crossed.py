@@ -186,7 +186,8 @@ def check_resumes(case, world, ranks, states, rng):
         assert all(len(text) < 8192 for each in later for state in each for text in state.values())
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 333}))  # which resizes within a batch of filler
+# 112 replays a budget's steps into its filler, and 333 resizes within a batch of filler.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 112, 333}))
 def test_ranks_deliver_each_row_once_in_equal_steps_and_resume(folder, seed):
     rng = random.Random(seed)
     case, world = draw_case(folder, rng, lanes=False), rng.choice([1, 2, 3, 3])
@@ -213,10 +214,16 @@ def joined(ranks):
     return steps
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+# In 185 and 283 a lane runs dry just at the end of a step, and the lanes then share. In 196 one has no record.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 185, 196, 283}))
 def test_global_batches_are_the_same_on_any_world_size(folder, seed):
     rng = random.Random(seed)
     case, (world, other) = draw_case(folder, rng, lanes=True), rng.sample([1, 2, 3, 4], 2)
+    one_shard_each = case.kind == "stream" and case.options["lanes"] in (None, 6) and "partition" not in case.options
+    if one_shard_each and case.endless and not case.options["shuffle"]:
+        with pytest.raises(hr.HeadraceError, match="Lane 3 of 6 got no record"):
+            case.run(1)
+        return
     ranks, states, stats = case.run(world)
     whole = joined(ranks)
     check_once(case, ranks, stats)

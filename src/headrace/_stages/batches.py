@@ -1,6 +1,6 @@
 """What passes between the stages from batching on, and the one way to replay."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,8 +43,8 @@ class Batches:
         return head
 
 
-def discard(groups: Iterator[Batches], count: int) -> Iterator[Batches]:
-    """Throws away the first `count` items, and what was counted on the way to them."""
+def discard(groups: Iterator[Batches], count: int) -> Generator[Batches, None, int]:
+    """Throws away the first `count` items, and what was counted on the way. Returns how many it did not find."""
     for group in groups:
         if count:
             head = group.split(count)
@@ -52,3 +52,4 @@ def discard(groups: Iterator[Batches], count: int) -> Iterator[Batches]:
             group.error = group.error or head.error
         if not count or group.error:
             yield group
+    return count

@@ -79,7 +79,8 @@ class Batcher:
             skipped = self._cutter.skip(self._rows, self._number, replay)
             self._number, replay = self._number + skipped, replay - skipped
             self._tally.take()
-        yield from discard(self._groups(), replay)
+        filler = yield from discard(self._groups(), replay)
+        self._number += filler
 
     def _groups(self) -> Iterator[Batches]:
         owed = self._state.unfinished

@@ -153,6 +153,6 @@ def _state_after(
     before: Mapping[int, Cursors], taken: Mapping[int, Taken], size: int, number: int, count: int
 ) -> Lanes:
     return {
-        lane: LaneState(each.cursors_after(min(count * size, each.rows)) if count else before[lane], number + count)
+        lane: LaneState(each.cursors_after(count * size) if count else before[lane], number + count)
         for lane, each in taken.items()
     }

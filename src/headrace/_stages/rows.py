@@ -240,8 +240,11 @@ def _cursors_after(unit: Unit, rows: int) -> Cursors:
 
 
 def _cursors_among(places: list[tuple[int, int, Unit]], at_end: Callable[[], Cursors] | None, rows: int) -> Cursors:
-    """For each unit, `places` has the rows taken up to the end of its part, and what turns those into its own rows."""
-    if at_end is not None and (not places or rows >= places[-1][0]):
+    """For each unit, `places` has the rows taken up to the end of its part, and what turns those into its own rows.
+
+    Only a step that wanted more rows has seen the end. Its cursor must not rest on which steps were taken with it.
+    """
+    if at_end is not None and (not places or rows > places[-1][0]):
         return at_end()
     shift, unit = next(place[1:] for place in places if rows <= place[0])
     return _cursors_after(unit, rows + shift)
