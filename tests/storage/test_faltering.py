@@ -13,6 +13,7 @@ from email.utils import format_datetime
 from pathlib import Path
 
 import fsspec
+import numpy as np
 import pytest
 import trustme
 from huggingface_hub import HfFileSystem
@@ -150,7 +151,8 @@ def test_a_listing_may_outlast_the_deadline_while_the_store_answers(remote):
 
 
 @pytest.mark.parametrize("refused", [("GET", "HEAD"), ("GET",)])
-def test_an_expired_token_is_a_refusal(one_object, refused):
+def test_an_expired_token_is_a_refusal(one_object, refused, monkeypatch):
+    monkeypatch.setattr("headrace._native.allocate", lambda size: np.full(size, ord("<"), np.uint8))  # as if reused
     body = b"<Error><Code>ExpiredToken</Code><Message>The provided token has expired.</Message></Error>"
     one_object.refuse = lambda request: request.command in refused and (400, body)
     with pytest.raises(PermissionError, match=r"refused access.*ExpiredToken"):

@@ -94,6 +94,16 @@ class S3Store(_BucketStore):
                 raise
         return client.open_input_file(key)  # if its clock was wrong, the client has now set it right
 
+    def fetch(self, key: str, offset: int, buffer: memoryview) -> int:
+        """The client reads the reason for a refusal from the buffer, and finds it only if zeros follow it there."""
+        try:
+            return super().fetch(key, offset, buffer)
+        except OSError as error:
+            if status_of(error) not in (400, 403) or not str(error).rstrip().endswith("GetObject operation:"):
+                raise
+        buffer[:] = bytes(len(buffer))
+        return super().fetch(key, offset, buffer)
+
     def stat(self, key: str) -> Stamp | None:
         if "/" not in key:  # a bucket
             return None
