@@ -95,11 +95,11 @@ class S3Store(_BucketStore):
         return client.open_input_file(key)  # if its clock was wrong, the client has now set it right
 
     def fetch(self, key: str, offset: int, buffer: memoryview) -> int:
-        """The client reads the reason for a refusal from the buffer, and finds it only if zeros follow it there."""
+        """The client reads the reason for a 400 from the buffer, and finds it only if zeros follow it there."""
         try:
             return super().fetch(key, offset, buffer)
         except OSError as error:
-            if status_of(error) not in (400, 403) or not str(error).rstrip().endswith("GetObject operation:"):
+            if status_of(error) != 400 or not str(error).rstrip().endswith("GetObject operation:"):
                 raise
         buffer[:] = bytes(len(buffer))
         return super().fetch(key, offset, buffer)
