@@ -112,6 +112,7 @@ class ExampleRun {
     size_t rest = 1, unordered_rounds = 1;
     for (size_t row = 0; row < rows_ && (all_faults || result_.faults.empty());) {
       const size_t stop = std::min(row + rest, rows_);
+      for (const Field& field : decoder_.fields_) writer_.fill_fallback(field, row, stop - row);
       with_ops([&](auto ops) {
         for (row_ = row; row_ < stop; ++row_) {
           const View* const record = records.from(row_);

@@ -30,6 +30,7 @@ bool Lockstep::learn(View record) {
   const View all = entries;
   short_ = all.size() <= kShortRecord;
   steps_.clear();
+  steps_.reserve(decoder_.slots_.size());
   if (!decoder_.deferred_.empty()) values_.assign(decoder_.slots_.size() * kLanes, View{});
   std::vector<bool> met(decoder_.slots_.size());
   size_t required = 0;
@@ -50,6 +51,11 @@ bool Lockstep::learn(View record) {
     } else if (slot != KeyTable::kAbsent && value.end == entries.begin) {
       learn_vector(step, value);
     }
+  }
+  absent_.clear();
+  for (size_t slot = 1; slot < met.size(); ++slot) {
+    if (!met[slot] && !decoder_.slots_[slot].deferred)
+      absent_.push_back(&decoder_.fields_[decoder_.slots_[slot].fields[0]]);
   }
   join_floats(all);
   const auto is_list = [](const Step& step) {
@@ -207,12 +213,11 @@ bool Lockstep::read_round(Ops ops, const View* records, size_t first) {
 bool Lockstep::read(const View* records, size_t first) {
   // Two words fit in registers. More would be copied through memory, and wait for every store before them.
   const std::pair round(records, first);
-  const bool alike = with_ops([this, &round](auto ops) {
+  for (const Field* field : absent_) writer_.fill_fallback(*field, first, kLanes);
+  return with_ops([this, &round](auto ops) {
     return short_ ? read_round<true>(ops, round.first, round.second)
                   : read_round<false>(ops, round.first, round.second);
   });
-  if (!alike) writer_.fill_fallbacks(first, kLanes);
-  return alike;
 }
 
 }  // namespace headrace

@@ -51,6 +51,7 @@ class Lockstep {
   const ExampleDecoder& decoder_;
   ValueWriter& writer_;
   std::vector<Step> steps_;
+  std::vector<const Field*> absent_;  // dense fields that the records lack
   const Step* first_list_ = nullptr;  // the first step that reads values of any length
   std::vector<Cell> cells_;           // of all runs, in order
   const uint8_t* learnt_ = nullptr;

@@ -81,7 +81,8 @@ bool Unordered::read_located(size_t first) {
 
 bool Unordered::read(const View* records, size_t first) {
   const size_t cells = decoder_.slots_.size() * kLanes;
-  entries_.assign(cells, nullptr);
+  entries_.resize(cells);
+  std::memset(entries_.data(), 0, cells * sizeof entries_[0]);
   if (decoder_.scalar_count_ + 1 < decoder_.slots_.size()) values_.assign(cells, View{});
   located_ = 0;
   for (size_t lane = 0; lane < kLanes; ++lane) {
@@ -89,10 +90,7 @@ bool Unordered::read(const View* records, size_t first) {
     if (!locate(records[lane], lane)) return false;
   }
   // An absent scalar costs as much here as one that is there, so sparse records are better taken one by one.
-  if (4 * located_ < decoder_.scalar_count_ * kLanes) return false;
-  if (read_located(first)) return true;
-  writer_.fill_fallbacks(first, kLanes);
-  return false;
+  return 4 * located_ >= decoder_.scalar_count_ * kLanes && read_located(first);
 }
 
 }  // namespace headrace

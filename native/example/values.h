@@ -20,27 +20,23 @@ class ValueWriter {
       if (fields[index].kind == Kind::kBytes) list.value_offsets.push(0);
       if (fields[index].steps) list.step_offsets.push(0);
     }
-    fill_fallbacks(0, rows);
   }
 
   uint8_t* cell(const Field& field, size_t at) const {
     return columns_[field.column] + at * field.stride + field.offset;
   }
 
-  void fill_fallbacks(size_t first, size_t count) {
-    for (const Field& field : fields_) {
-      if (!field.fallback || field.column < 0 || count == 0) continue;
-      const std::string& bytes = *field.fallback;
-      if (bytes.size() != field.stride) {
-        for (size_t at = first; at < first + count; ++at) std::memcpy(cell(field, at), bytes.data(), bytes.size());
-        continue;
-      }
-      uint8_t* const to = cell(field, first);
-      std::memcpy(to, bytes.data(), bytes.size());
-      for (size_t done = bytes.size(), total = count * field.stride; done < total; done *= 2) {
-        std::memcpy(to + done, to, std::min(done, total - done));
-      }
-    }
+  // For a pass that writes only the values that it meets.
+  void fill_fallback(const Field& field, size_t first, size_t count) const {
+    if (!field.fallback || field.column < 0) return;
+    const auto fill = [&](auto size) {
+      uint8_t* to = cell(field, first);
+      const char* const bytes = field.fallback->data();
+      for (size_t left = count, stride = field.stride; left; --left, to += stride) std::memcpy(to, bytes, size);
+    };
+    const size_t size = field.fallback->size();
+    if (size == 4) return fill(std::integral_constant<size_t, 4>{});
+    size == 8 ? fill(std::integral_constant<size_t, 8>{}) : fill(size);
   }
 
   // `value` is a Feature, or a FeatureList for a field of steps. Lists must be given their rows in order.

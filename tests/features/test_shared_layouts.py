@@ -138,3 +138,19 @@ def test_a_mutated_record_reads_the_same_alone_as_among_its_like(generate):
             assert outcome([*[sound] * row, mutant, *[sound] * 16], specs, row) == alone, (sound, mutant, specs)
             refused += isinstance(alone, tuple)
     assert 50 < refused < 550
+
+
+@pytest.mark.parametrize("stretch", [1, 20, 300])
+def test_defaults_fill_in_for_stretches_of_records_that_lack_the_same_keys(stretch):
+    specs = {
+        "n": hr.Fixed("int64", default=-1),
+        "x": hr.Fixed("float32", default=-2),
+        "small": hr.Fixed("int8", default=-3),
+        "vector": hr.Fixed("float32", (9,), default=-4),
+    }
+    defaults, rng = {"n": -1, "x": -2, "small": -3, "vector": [-4] * 9}, random.Random(stretch)
+    kept = [keys for _ in range(12) for keys in [rng.sample(list(specs), rng.randrange(5))] * stretch]
+    values = [{"n": id, "x": id / 2, "small": id % 100, "vector": [id / 4] * 9} for id in range(len(kept))]
+    rows = [{key: row[key] for key in keys} for row, keys in zip(values, kept, strict=True)]
+    found = lists(hr.decode(list(map(example, rows)), specs))
+    assert found == {key: [row.get(key, default) for row in rows] for key, default in defaults.items()}
