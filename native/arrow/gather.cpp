@@ -150,37 +150,65 @@ void copy_values(const Columns& columns, const Runs& runs, size_t width, uint8_t
 }  // namespace
 
 ArrowRows::ArrowRows(const Columns& batches, const int64_t* refs, size_t count) : count_(count) {
+  size_t runs = count != 0;
+  for (size_t at = 1; at < count; ++at)
+    runs += static_cast<uint64_t>(refs[at]) - static_cast<uint64_t>(refs[at - 1]) != 1;
   std::vector<uint32_t> places(batches.size(), kNulls);
-  for (size_t first = 0, next; first < count; first = next) {
-    const uint64_t ref = static_cast<uint64_t>(refs[first]), index = ref >> 32, row = ref & UINT32_MAX;
-    for (next = first + 1; next < count && static_cast<uint64_t>(refs[next]) == ref + (next - first);) ++next;
-    const ArrowColumn& batch = *batches.at(index);
-    if (batch.kind != Kind::kStruct || batch.offset || batch.validity) throw std::invalid_argument("not a batch");
-    if (row + (next - first) > batch.length) throw std::out_of_range("a ref names no row");
-    if (places[index] == kNulls) {
-      places[index] = static_cast<uint32_t>(batches_.size());
+  // Notes that rows of a batch are chosen, and returns its place in `batches_`.
+  const auto choose = [&](uint64_t index, size_t start, size_t stop) {
+    uint32_t& place = places.at(index);
+    if (HR_UNLIKELY(place == kNulls)) {
+      const ArrowColumn& batch = *batches[index];
+      if (batch.kind != Kind::kStruct || batch.offset || batch.validity) throw std::invalid_argument("not a batch");
+      place = static_cast<uint32_t>(batches_.size());
       batches_.push_back(&batch);
+      spans_.push_back({start, stop});
     }
-    runs_.push_back({places[index], row, next - first});
+    ArrowColumn::Range& span = spans_[place];
+    if (HR_UNLIKELY(start < span.start)) span.start = start;
+    if (HR_UNLIKELY(stop > span.stop)) span.stop = stop;
+    return place;
+  };
+  if (runs * kShortestUsefulRun <= count) {
+    for (size_t first = 0, next; first < count; first = next) {
+      const uint64_t ref = static_cast<uint64_t>(refs[first]), row = ref & UINT32_MAX;
+      for (next = first + 1; next < count && static_cast<uint64_t>(refs[next]) == ref + (next - first);) ++next;
+      runs_.push_back({choose(ref >> 32, row, row + next - first), row, next - first});
+    }
+  } else {
+    Row* const rows = rows_.room(count);
+    for (size_t at = 0; at < count; ++at) {
+      const auto row = static_cast<uint32_t>(refs[at]);
+      rows[at] = {choose(static_cast<uint64_t>(refs[at]) >> 32, row, size_t{row} + 1), row};
+    }
+    rows_.advance(count);
   }
-  if (runs_.size() * kShortestUsefulRun <= count) return;
-  rows_.reserve(count);
-  spans_.assign(batches_.size(), {SIZE_MAX, 0});
-  for (const Run& run : runs_) {
-    ArrowColumn::Range& span = spans_[run.batch];
-    span = {std::min(span.start, run.start), std::max(span.stop, run.start + run.count)};
-    for (size_t i = 0; i < run.count; ++i) rows_.emplace_back(run.batch, static_cast<uint32_t>(run.start + i));
+  for (size_t batch = 0; batch < batches_.size(); ++batch) {
+    if (spans_[batch].stop > batches_[batch]->length) throw std::out_of_range("a ref names no row");
   }
+  if (rows_.size()) plan_staging();
+}
+
+void ArrowRows::plan_staging() {
   std::vector<size_t> shifts;
   size_t spanned = 0;
   for (const auto& [start, stop] : spans_) {
     shifts.push_back(spanned - start);
     spanned += stop - start;
   }
-  if (spanned > std::min(count * kMostStagedPerRow, kMostStaged)) return;
+  if (spanned > std::min(count_ * kMostStagedPerRow, kMostStaged)) return;
   stage_.room(spanned * sizeof(uint64_t));
-  staged_rows_.reserve(count);
-  for (const auto& [batch, row] : rows_) staged_rows_.push_back(static_cast<uint32_t>(shifts[batch] + row));
+  uint32_t* const staged = staged_rows_.room(count_);
+  for (size_t at = 0; at < count_; ++at) staged[at] = static_cast<uint32_t>(shifts[rows_[at].batch] + rows_[at].row);
+  staged_rows_.advance(count_);
+}
+
+const Runs& ArrowRows::runs() {
+  if (runs_.empty()) {
+    runs_.reserve(count_);
+    for (size_t at = 0; at < count_; ++at) append(runs_, rows_[at].batch, rows_[at].row, 1);
+  }
+  return runs_;
 }
 
 template <class T>
@@ -195,9 +223,9 @@ void ArrowRows::gather_scattered(const std::vector<const uint8_t*>& starts, uint
     }
     for (; at < count; ++at) store(to + at * sizeof(T), value(at));
   };
-  if (staged_rows_.empty()) {
+  if (!staged_rows_.size()) {
     return copy([from = starts.data(), rows = rows_.data()](size_t at) {
-      return load<T>(from[rows[at].first] + size_t{rows[at].second} * sizeof(T));
+      return load<T>(from[rows[at].batch] + size_t{rows[at].row} * sizeof(T));
     });
   }
   // Most cache lines will be needed, and copying them in order is far faster than missing each at random.
@@ -222,18 +250,18 @@ bool ArrowRows::gather_flat(size_t index, size_t width, uint8_t* to, uint8_t* nu
   starts.reserve(columns.size());
   for (const ArrowColumn* column : columns) {
     may_be_null |= column->validity != nullptr;
-    if (kind == Kind::kFixed && !rows_.empty()) starts.push_back(column->value(0));
+    if (kind == Kind::kFixed && rows_.size()) starts.push_back(column->value(0));
   }
   switch (starts.empty() ? 0 : width) {
     case 1: gather_scattered<uint8_t>(starts, to); break;
     case 2: gather_scattered<uint16_t>(starts, to); break;
     case 4: gather_scattered<uint32_t>(starts, to); break;
     case 8: gather_scattered<uint64_t>(starts, to); break;
-    default: copy_values(columns, runs_, width, to);
+    default: copy_values(columns, runs(), width, to);
   }
   if (!may_be_null) return false;
   bool any = false;
-  for (const Run& run : runs_) {
+  for (const Run& run : runs()) {
     for (size_t row = run.start; row < run.start + run.count; ++row, to += width) {
       const bool null = columns[run.batch]->is_null(row);
       *nulls++ = null;
@@ -244,11 +272,11 @@ bool ArrowRows::gather_flat(size_t index, size_t width, uint8_t* to, uint8_t* nu
   return any;
 }
 
-std::vector<Gathered> ArrowRows::gather(const std::vector<size_t>& path) const {
+std::vector<Gathered> ArrowRows::gather(const std::vector<size_t>& path) {
   if (!count_) throw std::invalid_argument("without a row the type is unknown");
   std::vector<Gathered> levels;
   Columns columns = batches_;
-  Runs runs = runs_;
+  Runs runs = this->runs();
   for (size_t step = 0;;) {
     set_nulls_apart(columns, runs);
     const Kind kind = columns[0]->kind;

@@ -31,18 +31,24 @@ class ArrowRows {
   bool gather_flat(size_t column, size_t width, uint8_t* to, uint8_t* nulls);
 
   // `path` chooses a child of the batch, then of each struct on the way down. Returns the levels, outermost first.
-  std::vector<Gathered> gather(const std::vector<size_t>& path) const;
+  std::vector<Gathered> gather(const std::vector<size_t>& path);
 
  private:
+  struct Row {
+    uint32_t batch, row;
+  };
+
+  void plan_staging();
+  const std::vector<Run>& runs();
   template <class T>
   void gather_scattered(const std::vector<const uint8_t*>& starts, uint8_t* to);
 
   std::vector<const ArrowColumn*> batches_;  // only those that have a chosen row
-  std::vector<Run> runs_;
-  std::vector<std::pair<uint32_t, uint32_t>> rows_;  // batch and row, if the runs are too short to be worth following
-  std::vector<ArrowColumn::Range> spans_;            // with `rows_`: from the first to the last of them in each batch
-  Array<uint8_t> stage_;                             // holds one column's spans end to end, if they are short
-  std::vector<uint32_t> staged_rows_;                // where `rows_` lie in it
+  std::vector<ArrowColumn::Range> spans_;    // from the first to the last of those in each
+  Array<Row> rows_;                          // if the runs are too short to be worth following
+  std::vector<Run> runs_;                    // with `rows_`, made only on demand
+  Array<uint8_t> stage_;                     // holds one column's spans end to end, if they are short
+  Array<uint32_t> staged_rows_;              // where `rows_` lie in it
   size_t count_;
 };
 
