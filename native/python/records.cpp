@@ -50,7 +50,7 @@ void copy(nb::handle from_object, nb::handle to_object) {
   const Borrowed from(from_object), to(to_object, true);
   if (from.size() > to.size()) throw nb::value_error("no room");
   std::optional<WithoutGil> released;
-  if (from.size() >= size_t{32} << 10) released.emplace();
+  if (from.size() >= kWorthReleasing) released.emplace();
   std::copy_n(from.data(), from.size(), to.data());
 }
 

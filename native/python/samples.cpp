@@ -3,61 +3,13 @@
 
 #include <algorithm>
 #include <deque>
-#include <numeric>
 #include <optional>
 
+#include "arrays.h"
 #include "support.h"
 
 namespace headrace {
 namespace {
-
-// How a NumPy array starts. Its own macros read these fields, so they stay in every version.
-struct ArrayObject {
-  PyObject_HEAD char* data;
-  int rank;
-  Py_intptr_t *shape, *strides;
-  PyObject *base, *dtype;
-  int flags;
-
-  static constexpr int kContiguous = 1;
-
-  bool is_like(const ArrayObject& other) const {
-    return std::equal(shape, shape + rank, other.shape, other.shape + other.rank) &&
-           (dtype == other.dtype || nb::handle(dtype).equal(nb::handle(other.dtype)));
-  }
-};
-
-// Reads arrays without the calls that NumPy's Python interface would take for each.
-class Arrays {
- public:
-  // Null for anything else, subclasses included.
-  const ArrayObject* as_array(PyObject* value) const {
-    return nb::handle(value).type().is(ndarray_) ? reinterpret_cast<const ArrayObject*>(value) : nullptr;
-  }
-
-  int64_t bytes_of(const ArrayObject& array) {
-    auto known = std::find_if(item_bytes_.begin(), item_bytes_.end(),
-                              [&](auto& each) { return each.first.ptr() == array.dtype; });
-    if (known == item_bytes_.end()) {
-      if (item_bytes_.size() == kMostDtypes) item_bytes_.clear();
-      const nb::object dtype = nb::borrow(array.dtype);
-      known = item_bytes_.insert(item_bytes_.end(), {dtype, nb::cast<int64_t>(dtype.attr("itemsize"))});
-    }
-    return std::accumulate(array.shape, array.shape + array.rank, known->second, std::multiplies<int64_t>());
-  }
-
- private:
-  static constexpr size_t kMostDtypes = 16;
-
-  static nb::handle ndarray_type() {
-    static PyObject* type = nullptr;  // not initialised in place, since an import may release the GIL
-    if (!type) type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release().ptr();
-    return type;
-  }
-
-  const nb::handle ndarray_ = ndarray_type();
-  std::vector<std::pair<nb::object, int64_t>> item_bytes_;  // of each dtype that was met
-};
 
 // Roughly the memory that examples take. Orders rest on it, so it looks at the content alone and must not change.
 class Sizer {

@@ -48,6 +48,8 @@ inline void retake_gil(PyThreadState* state) {
   call_or_park([state] { return PyEval_RestoreThread(state), true; });
 }
 
+constexpr size_t kWorthReleasing = size_t{32} << 10;  // bytes to copy; fewer take less time than retaking the GIL
+
 // Releases the GIL while it lives.
 class WithoutGil {
  public:

@@ -10,6 +10,7 @@ import numpy as np
 from headrace._columns.ragged import Bytes, Ragged, offsets_of
 from headrace._columns.runs import empty_array
 from headrace._errors import SchemaError
+from headrace._native import batches
 from headrace._types import Column, Columns
 
 __all__ = ["concat", "cut", "empty_array", "nbytes", "rows_in", "select"]
@@ -26,7 +27,10 @@ def nbytes(column: Column) -> int:
 
 
 def select(columns: Columns, index: Any) -> Columns:
-    return {name: column[index] for name, column in columns.items()}
+    if type(index) is not np.ndarray or index.dtype != np.int64 or index.ndim != 1:
+        return {name: column[index] for name, column in columns.items()}
+    taken = batches.take(columns, np.ascontiguousarray(index))
+    return {name: columns[name][index] if column is None else column for name, column in taken.items()}
 
 
 def concat(parts: Sequence[Columns]) -> Columns:
@@ -36,7 +40,10 @@ def concat(parts: Sequence[Columns]) -> Columns:
         if part.keys() != parts[0].keys():
             odd = sorted(part.keys() ^ parts[0].keys())
             raise SchemaError(f"Only some records of a batch have the columns {odd}. Give all the same features.")
-    return {name: concat_column(name, [part[name] for part in parts]) for name in parts[0]}
+    return {
+        name: concat_column(name, [part[name] for part in parts]) if column is None else column
+        for name, column in batches.concat(list(parts)).items()
+    }
 
 
 def concat_column(name: str, parts: Sequence[Column]) -> Column:
@@ -65,8 +72,8 @@ def cut(columns: Columns, start: int, size: int, count: int) -> list[Columns]:
     stop, first = start + size * count, next(iter(columns.values()), ())
     if count == 1 and start == 0 and size == len(first):
         return [columns]
-    if size and hasattr(first, "cut_all") and (batches := first.cut_all(columns, start, stop, size)):
-        return list(batches)  # they are the columns of one table of another library
+    if size and hasattr(first, "cut_all") and (tables := first.cut_all(columns, start, stop, size)):
+        return list(tables)  # they are the columns of one table of another library
     if count == 1 or not size:
         return [select(columns, slice(start, stop)) for _ in range(count)]
     # This runs under the GIL for every column, so a plain array costs no call of a Python function.

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from headrace._native import (
     arrow as arrow,
+    batches as batches,
     block as block,
     cache as cache,
     datarecord as datarecord,
