@@ -39,7 +39,7 @@ def rows_of(path, features=None, **options):
         CLEAN.replace("\n", ",,\n"),
         *(written(delimiter=each) for each in ";\t|"),
         '"id", "price", "city"\n1, "1.5", Zürich\n2, , "Oslo, ""old"" town"\n3, 20.25, \n',
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_a_file_as_people_and_spreadsheets_save_it(tmp_path, content):
