@@ -40,10 +40,15 @@ Numpy<uint8_t> bound_join_lines(nb::list chunks, nb::handle refs, bool flatten) 
   return to_numpy(joined);
 }
 
-bool all_braced(nb::list chunks, nb::handle refs) {
+size_t longest_braced(nb::list chunks, nb::handle refs) {
   return with_records(chunks, refs, [](const Array<View>& lines) {
-    const auto braced = [](View line) { return !line.empty() && *line.begin == '{' && line.end[-1] == '}'; };
-    return std::all_of(lines.data(), lines.data() + lines.size(), braced);
+    size_t longest = 0;
+    for (size_t row = 0; row < lines.size(); ++row) {
+      const View line = lines[row];
+      if (line.empty() || *line.begin != '{' || line.end[-1] != '}') return size_t{0};
+      longest = std::max(longest, line.size());
+    }
+    return longest;
   });
 }
 
@@ -67,7 +72,8 @@ void bind_lines(nb::module_& module) {
              "quoted"_a,
              "Returns the records, each fault with its position, how far all is accounted for, and if that is all.");
   module.def("join_lines", bound_join_lines, "chunks"_a, "refs"_a, "flatten"_a = false);
-  module.def("all_braced", all_braced, "chunks"_a, "refs"_a, "Whether each record starts with { and ends with }.");
+  module.def("longest_braced", longest_braced, "chunks"_a, "refs"_a,
+             "The size of the longest record, or 0 unless each starts with { and ends with }.");
   module.def("longest_plain_run", [](nb::handle object, uint8_t separator, size_t cells) {
     const Borrowed data(object);
     const WithoutGil released;

@@ -236,3 +236,66 @@ def test_a_field_that_one_line_lacks_is_not_said_to_be_absent_from_the_file(tmp_
     path = saved(tmp_path / "a.jsonl", '{"id": 1}\n{"id": 2, "x": 3}\n')
     with pytest.raises(hr.SchemaError, match="'x' is missing or null"):
         list(hr.Loader(hr.dataset(path, {"x": hr.Fixed("int64")}), batch_size))
+
+
+@pytest.mark.parametrize("longest", [3000, 600_000, 1_500_000])
+def test_lines_of_any_length_among_many(tmp_path, longest):
+    rows = [{"id": id, "x": [id / 2], "text": "a" * (longest if id % 400 == 150 else 2000)} for id in range(1000)]
+    rows[700]["x"].append(math.inf)
+    assert list(hr.dataset(saved(tmp_path / "a.jsonl", json_lines(rows))).rows()) == rows
+
+
+@pytest.mark.parametrize("nest", [lambda x: x, lambda x: [0.5, x], lambda x: [{"y": x}]], ids=["flat", "list", "deep"])
+@pytest.mark.parametrize("place", [1, 90_000], ids=["sampled", "late"])
+def test_an_integer_is_not_rounded_to_fit_an_inferred_float(tmp_path, nest, place):
+    rows = [{"id": 2**60 + 1, "x": nest(x)} for x in [0.5] * place + [-(2**53) - 1]]
+    data = hr.dataset(saved(tmp_path / "a.jsonl", json_lines(rows)))
+    for read in (data.load, lambda: list(data.rows())):
+        with pytest.raises(hr.SchemaError, match=f"record {place} .*holds -9007199254740993 among floats"):
+            read()
+
+
+def test_large_numbers_that_lose_nothing_or_were_declared_as_floats_are_read(tmp_path):
+    rows = [{"id": 2**60 + 1, "x": x} for x in (0.5, 1e300, 2**60, math.inf)]
+    assert list(hr.dataset(saved(tmp_path / "a.jsonl", json_lines(rows))).rows()) == rows
+    assert loaded(tmp_path / "a.jsonl", {"id": hr.Fixed("float64")}) == {"id": [2.0**60] * 4}
+
+
+LONG = "é\n" * 400_000
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        ["id", "text", "user.tags", "items.n", "grid"],
+        {"at": hr.Fixed("datetime64[s]"), "user.age": hr.Fixed("float32", default=1), "ok": hr.Fixed("bool")},
+        {"absent": hr.Fixed("int8", default=3)},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:.*absent")
+def test_a_long_line_gives_what_a_short_one_does(tmp_path, features):
+    more = {"at": "2024-05-01T10:00:00Z", "grid": [[1.5, math.inf], [], [2]], "nothing": {}}
+    found = []
+    for filler in ("", LONG):
+        path = saved(tmp_path / f"{len(filler)}.jsonl", json_lines(row | more | {"filler": filler} for row in ROWS))
+        columns, rows = loaded(path, features), list(hr.dataset(path).rows())
+        assert [row.pop("filler") for row in rows] == [filler] * 2
+        found.append((repr(columns | {"filler": None}), rows))
+    assert found[0] == found[1]
+
+
+def test_a_long_list_of_numbers(tmp_path):
+    rows = [{"tokens": list(range(length))} for length in (3, 409_600, 300_001, 0)]
+    assert list(hr.dataset(saved(tmp_path / "a.jsonl", json_lines(rows))).rows()) == rows
+
+
+@pytest.mark.parametrize("value", [7.5, 2**63, "7", [7, "8"], {"a": 7}, None], ids=repr)
+def test_a_long_line_is_refused_as_a_short_one_is(tmp_path, value):
+    messages = set()
+    for filler in ("", LONG):
+        path = saved(tmp_path / "a.jsonl", json_lines([{"id": 1}, {"id": value, "filler": filler}]))
+        with pytest.raises(hr.SchemaError) as caught:
+            loaded(path, {"id": hr.Fixed("int64")})
+        messages.add(str(caught.value))
+    assert len(messages) == 1

@@ -156,3 +156,24 @@ def test_only_a_key_that_comes_back_warns(tmp_path, recwarn):
 def test_an_archive_whose_names_have_no_fields_is_not_silently_empty(tmp_path):
     with pytest.warns(UserWarning, match="a.tar has members, but none makes a whole sample"):
         assert hr.dataset(saved(tmp_path / "a.tar", tar_of([("one", b"1"), ("two", b"2")])), CLASSES).count() == 0
+
+
+def test_json_fields_of_more_than_a_megabyte_in_all(tmp_path):
+    rows = [{"n": id, "tags": ["a" * 2000] * (id % 3)} for id in range(1000)]
+    path = saved(tmp_path / "a.tar", tar_of([(f"{row['n']}.json", json.dumps(row).encode()) for row in rows]))
+    found = hr.dataset(path, ["json.n", "json.tags"]).load()
+    assert found["json.n"].tolist() == list(range(1000))
+    assert found["json.tags"].tolist() == [[tag.encode() for tag in row["tags"]] for row in rows]
+
+
+def test_an_integer_in_a_json_field_is_not_rounded(tmp_path):
+    path = saved(tmp_path / "a.tar", tar_of([("a.json", b'{"x": 0.5}'), ("b.json", b'{"x": 9007199254740993}')]))
+    with pytest.raises(hr.SchemaError, match=r"'json.x' holds 9007199254740993 among floats"):
+        hr.dataset(path, ["json.x"]).load()
+
+
+def test_a_json_field_of_megabytes(tmp_path):
+    texts = ["short", "a" * 3_000_000, ""]
+    members = [(f"{id}.json", json.dumps({"text": text}, indent=1).encode()) for id, text in enumerate(texts)]
+    found = hr.dataset(saved(tmp_path / "a.tar", tar_of(members)), ["json.text"]).load()
+    assert found["json.text"].tolist() == [text.encode() for text in texts]

@@ -56,6 +56,7 @@ class JsonLines(ParsedFormat):
         return shape_of_lines(Bytes(*_native.gather_records([records], np.arange(len(records)))).tolist())
 
     def parser(self, wanted: dict[str, Any], features: dict[str, Spec] | None, *, watch: bool) -> Parser:
+        from headrace._decoders.parsed.decoder import inferred_names
         from headrace._decoders.parsed.json import JsonParser
 
-        return JsonParser(wanted, exact=features is None, watch=watch)
+        return JsonParser(wanted, exact=features is None, watch=watch, inferred=inferred_names(wanted, features))

@@ -95,6 +95,8 @@ class Tar(ParsedFormat):
         return replace(shape, fields=fields)
 
     def parser(self, wanted: dict[str, Any], features: dict[str, Spec] | None, *, watch: bool) -> Parser:
+        from headrace._decoders.parsed.decoder import inferred_names
         from headrace._decoders.parsed.tar import TarParser
 
-        return TarParser(wanted, lambda shard: self.fileset.files[shard].path, exact=features is None)
+        files, inferred = self.fileset.files, inferred_names(wanted, features)
+        return TarParser(wanted, lambda shard: files[shard].path, exact=features is None, inferred=inferred)

@@ -25,8 +25,10 @@ def split_lines(data: object, shard: int, position: int, stop: int, at_end: bool
 
 def join_lines(chunks: list, refs: object, flatten: bool = ...) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,))]: ...
 
-def all_braced(chunks: list, refs: object) -> bool:
-    """Whether each record starts with { and ends with }."""
+def longest_braced(chunks: list, refs: object) -> int:
+    """
+    The size of the longest record, or 0 unless each starts with { and ends with }.
+    """
 
 def longest_plain_run(arg0: object, arg1: int, arg2: int, /) -> int: ...
 

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from headrace import _native
 from headrace._decoders.arrow.carried import Carried
 from headrace._decoders.arrow.decoder import TableDecoder, stored_keys
+from headrace._decoders.arrow.leaves import leaves_of
 from headrace._decoders.arrow.table import PARSED, Table, TableMaker
 from headrace._features.base import BadRows, DrawKeys, Spec
 from headrace._records.refs import places_of
@@ -81,6 +83,17 @@ def wanted_types(features: dict[str, Spec]) -> dict[str, Any]:
     """The stored names that the features ask for, each with the Arrow type to parse it as."""
     carried = {name: spec.type for name, spec in features.items() if isinstance(spec, Carried)}
     return carried or {key: _type_for(str(dtype)) for key, dtype in stored_keys(features).items()}
+
+
+def inferred_names(wanted: dict[str, Any], features: dict[str, Spec] | None) -> frozenset[str]:
+    """The stored names whose type the user did not choose, so that no value may change to fit it."""
+    if features is None:
+        return frozenset([*wanted, *(leaf.name for leaf in leaves_of(pa.schema(wanted)))])
+    return frozenset(each.key for name, spec in features.items() for each in spec._requests(name) if each.strict)
+
+
+def reaches(floats: Any, size: float) -> bool:
+    return any(abs(bound or 0) >= size for bound in pc.min_max(floats).as_py().values())
 
 
 def _type_for(dtype: str) -> Any:

@@ -6,6 +6,7 @@ line gives never rests on what was learnt before, since the types of the wanted 
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,16 +17,14 @@ import pyarrow.json
 from headrace import _native
 from headrace._columns import Bytes
 from headrace._decoders.arrow.leaves import leaves_of
-from headrace._decoders.parsed.decoder import Parsed, Parser, unfit
+from headrace._decoders.parsed.decoder import Parsed, Parser, reaches, unfit
+from headrace._decoders.parsed.json_text import BLOCK_BYTES, read_lines, read_long_line
 from headrace._decoders.parsed.shape import Shape, row_shape, shape_of
 from headrace._features.base import BadRows
 from headrace._native import framing
 from headrace._types import Ints
 
-# All up to the next such word outside a string, and then the word, or else whatever ended the search.
-_NOT_FINITE = re.compile(rb'((?:[^"NI-]++|"(?:[^"\\\n]++|\\.)*+"|-(?!I))*+)(?:(NaN|-?Infinity)(?=\s*[,\]}])|(.?))')
-_CODES = {b"NaN": b"1.0", b"Infinity": b"2.0", b"-Infinity": b"3.0"}
-_CHECKS_UTF8 = int(pa.__version__.partition(".")[0]) >= 27
+_LONG_INTEGER = re.compile(rb"[:,\[]\s*-?\d{16,}\s*[,\]}]")
 _MOST_WATCHED = 100  # fields that are not wanted, each of which is parsed so that the next new one is noticed
 
 
@@ -62,17 +61,24 @@ class _Learnt(NamedTuple):
 
 
 class JsonParser(Parser):
-    BYTES_AT_A_TIME = 512 << 10  # from twice this, malloc gives pyarrow's scratch memory fresh pages for each call
+    def __init__(self, wanted: dict[str, Any], *, exact: bool, watch: bool, inferred: frozenset[str]) -> None:
+        """`wanted` has the type of each dotted name's values. With `exact` it has the types of whole columns.
 
-    def __init__(self, wanted: dict[str, Any], *, exact: bool = False, watch: bool = False) -> None:
-        """`wanted` has the type of each dotted name's values. With `exact` it has the types of whole columns."""
+        A field that was `inferred` as floats refuses an integer that it would round.
+        """
         self._exact = {name: type for name, type in wanted.items() if exact and "." not in name}
         self._wanted = {leaf.name: leaf.type for leaf in leaves_of(pa.schema(wanted))}
         self._names = {*wanted, *self._wanted}
+        self._floats = {name for name, type in self._wanted.items() if name in inferred and type == pa.float64()}
         self._learnt = self._plan(row_shape({}), watching=watch)
 
     def parse(self, chunks: list[_native.Records], refs: Ints) -> Parsed:
-        return _read(chunks, refs, self._learnt)
+        parsed = _read(chunks, refs, self._learnt)
+        if self._floats and any(_has_large_floats(column) for batch in parsed.batches for column in batch.columns):
+            lines = filter(_LONG_INTEGER.search, Bytes(*_native.gather_records(chunks, refs)).tolist())
+            if any(next(self._rounded(_load(line)), None) for line in lines):
+                raise pa.ArrowInvalid("an integer would be rounded")
+        return parsed
 
     def parse_one(self, chunks: list[_native.Records], refs: Ints) -> Parsed:
         value = _load(Bytes(*_native.gather_records(chunks, refs))[0])
@@ -82,13 +88,16 @@ class JsonParser(Parser):
                 raise BadRows(0, leaf.name, f"holds {leaf.shape.conflict}, which no column can. Leave it out.")
             if (outer := self._wanted_around(leaf.name)) and outer not in self._exact:
                 raise BadRows(0, outer, f"has fields, and a spec reads one of them, such as {leaf.name!r}.")
+        for name, number in self._rounded(value):
+            advice = 'Write it as a string, or declare the field as "float64" to allow that.'
+            raise BadRows(0, name, f"holds {number} among floats, which would round it. {advice}")
         merged = known.shape | shape
         left_out = self._left_out(merged) if known.watching else ()
         agrees = not any(leaf.shape.conflict for leaf in merged.leaves() if self._leads_to_wanted(leaf.name))
         for watching in [True, False] if known.watching and len(left_out) <= _MOST_WATCHED else [False]:
             learnt = self._plan(merged if agrees else shape, watching=watching)
             try:
-                parsed = _read(chunks, refs, learnt)
+                parsed = _read(chunks, refs, learnt, value)
             except pa.ArrowInvalid as error:
                 failure = str(error)
             else:
@@ -96,12 +105,23 @@ class JsonParser(Parser):
                 return parsed._replace(left_out=left_out)
         raise self._fault(value, shape, failure)
 
+    def _rounded(self, line: dict[str, Any]) -> Iterator[tuple[str, int]]:
+        pending = list(line.items())
+        while pending:
+            name, value = pending.pop()
+            if isinstance(value, dict):
+                pending += ((f"{name}.{inner}", each) for inner, each in value.items())
+            elif isinstance(value, list):
+                pending += ((name, each) for each in value)
+            elif isinstance(value, int) and name in self._floats and (abs(value) >= 2**64 or float(value) != value):
+                yield name, value
+
     def _fault(self, value: dict[str, Any], shape: Shape, failure: str) -> BadRows:
         """Finds the field that pyarrow refuses."""
         for name, each in value.items():
             if (type := self._field_type(name, shape.fields[name], False)) is not None:
                 try:
-                    _read_json(json.dumps({name: each}).encode(), _options([(name, type)], watching=False))
+                    read_long_line({name: each}, _options([(name, type)], watching=False))
                 except pa.ArrowInvalid:
                     return BadRows(0, name, unfit(each, type))
         return BadRows(0, None, f"is JSON that pyarrow refuses ({failure.strip()}).", corrupt=True)
@@ -150,56 +170,29 @@ def _as_number(wanted: Any) -> Any:
     return pa.float64() if wanted in (pa.string(), pa.null()) else pa.int64()
 
 
+def _has_large_floats(array: Any) -> bool:
+    if pa.types.is_list(array.type):
+        return _has_large_floats(array.values)
+    if pa.types.is_struct(array.type):
+        return any(_has_large_floats(array.field(index)) for index in range(array.type.num_fields))
+    return array.type == pa.float64() and reaches(array, 2**53)
+
+
 def _options(fields: list[tuple[str, Any]], *, watching: bool) -> Any:
     return pa.json.ParseOptions(pa.schema(fields), unexpected_field_behavior="error" if watching else "ignore")
 
 
-def _read_json(text: Any, options: Any) -> Any:
-    """Python writes NaN and Infinity, which pyarrow may refuse. It is then given finite numbers in their place, twice
-    with different ones, so that the places are exactly those where the two results differ."""
-    try:
-        return _read_strict(text, options)
-    except pa.ArrowInvalid:
-        text = bytes(text)
-        if b"NaN" not in text and b"Infinity" not in text:
-            raise
-    zeros = _read_strict(_NOT_FINITE.sub(lambda found: found[1] + (b"0.0" if found[2] else found[3]), text), options)
-    codes = _read_strict(_NOT_FINITE.sub(lambda found: found[1] + _CODES.get(found[2], found[3]), text), options)
-    columns = [
-        _restored(*(each.combine_chunks() for each in pair)) for pair in zip(zeros.columns, codes.columns, strict=True)
-    ]
-    return pa.Table.from_arrays(columns, schema=zeros.schema) if columns else zeros
-
-
-def _restored(zeros: Any, codes: Any) -> Any:
-    type = zeros.type
-    if pa.types.is_list(type):
-        return pa.ListArray.from_arrays(
-            zeros.offsets, _restored(zeros.values, codes.values), type, mask=zeros.is_null()
-        )
-    if pa.types.is_struct(type) and type.num_fields:
-        fields = [_restored(zeros.field(index), codes.field(index)) for index in range(type.num_fields)]
-        return pa.StructArray.from_arrays(fields, fields=list(type), mask=zeros.is_null())
-    if not pa.types.is_floating(type):
-        return zeros
-    values, coded = (each.fill_null(0).to_numpy().copy() for each in (zeros, codes))
-    differ = values != coded
-    values[differ] = np.array([np.nan, np.inf, -np.inf])[coded[differ].astype(int) - 1]
-    return pa.array(values, type, mask=zeros.is_null().to_numpy(zero_copy_only=False))
-
-
-def _read_strict(text: Any, options: Any) -> Any:
-    if not _CHECKS_UTF8:
-        ends = pa.py_buffer(np.array([0, len(text)]))
-        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(text)).validate(full=True)
-    return pa.json.read_json(pa.BufferReader(pa.py_buffer(text)), pa.json.ReadOptions(False, len(text) + 1), options)
-
-
-def _read(chunks: list[_native.Records], refs: Ints, learnt: _Learnt) -> Parsed:
+def _read(chunks: list[_native.Records], refs: Ints, learnt: _Learnt, loaded: dict[str, Any] | None = None) -> Parsed:
+    """A line that fits no block must come alone, and already `loaded`."""
     # pyarrow heeds no line ends. Lines in braces cannot join into one object, so it is enough to count the objects.
-    if not framing.all_braced(chunks, refs):
+    if not (longest := framing.longest_braced(chunks, refs)):
         raise pa.ArrowInvalid("a line is not in braces")
-    table = _read_json(framing.join_lines(chunks, refs, flatten=False), learnt.options)
+    if longest < BLOCK_BYTES:
+        table = read_lines(framing.join_lines(chunks, refs, flatten=False), learnt.options)
+    elif loaded is not None:
+        table = read_long_line(loaded, learnt.options)
+    else:
+        raise pa.ArrowInvalid("a line is too long")
     if len(table) != len(refs):
         raise pa.ArrowInvalid("a line holds several objects")
     met = [index for index, type in enumerate(table.schema.types) if not pa.types.is_null(type)]

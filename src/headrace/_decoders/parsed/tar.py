@@ -82,13 +82,18 @@ def json_field_of(key: str) -> str | None:
 class TarParser(Parser):
     BYTES_AT_A_TIME = None  # one table's values are used as they are, and those of several must be gathered
 
-    def __init__(self, wanted: dict[str, Any], path_of: Callable[[int], str], *, exact: bool) -> None:
+    def __init__(
+        self, wanted: dict[str, Any], path_of: Callable[[int], str], *, exact: bool, inferred: frozenset[str]
+    ) -> None:
         self._wanted, self._path_of, self._exact = wanted, path_of, exact
         inside: dict[str, dict[str, Any]] = {}
         for key, type in wanted.items():
             if field := json_field_of(key):
                 inside.setdefault(field, {})[key[len(field) + 1 :]] = type
-        self._json = {field: JsonParser(keys, exact=exact) for field, keys in inside.items()}
+        self._json: dict[str, JsonParser] = {}
+        for field, keys in inside.items():
+            names = frozenset(key.removeprefix(f"{field}.") for key in inferred if key.startswith(f"{field}."))
+            self._json[field] = JsonParser(keys, exact=exact, watch=False, inferred=names)
         self._fields = [name for name in {**wanted, **self._json} if name != KEY]
         self._places: dict[tuple[int, bytes], int] | None = {}  # of the first keys met, until one comes back
 
@@ -110,13 +115,12 @@ class TarParser(Parser):
         columns: dict[str, Any] = {}
         for field, parser in self._json.items():
             try:
-                (batch,) = parse_json(parser, [_as_lines(stored[field])], np.arange(len(refs))).batches
+                batches = parse_json(parser, [_as_lines(stored[field])], np.arange(len(refs))).batches
             except BadRows as bad:
                 bad.feature = field if bad.feature is None else f"{field}.{bad.feature}"
                 raise
-            columns |= {
-                f"{field}.{name}": column for name, column in zip(batch.schema.names, batch.columns, strict=True)
-            }
+            table = pa.Table.from_batches(batches)
+            columns |= {f"{field}.{name}": table[name].combine_chunks() for name in table.schema.names}
         for key, type in self._wanted.items():
             values = stored[key]
             if values.null_count < len(values) or not json_field_of(key):

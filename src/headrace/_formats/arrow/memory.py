@@ -17,15 +17,15 @@ class MemoryTable(File):
         raise TypeError("A table in memory has no bytes to read.")
 
 
-def _is_table(data: Any) -> bool:
+def _is_table_or_frame(data: Any) -> bool:
     return hasattr(data, "columns") and hasattr(data, "__arrow_c_stream__")
 
 
 def as_memory_table(data: Any) -> MemoryTable | None:
     """For an Arrow table or record batch, or a data frame. A single column is taken for a list of paths."""
-    if hasattr(data, "read_next_batch") or (isinstance(data, list | tuple) and any(map(_is_table, data))):
+    if hasattr(data, "read_next_batch") or (isinstance(data, list | tuple) and any(map(_is_table_or_frame, data))):
         raise TypeError("hr.dataset takes one table. Join several with pa.concat_tables, or use a reader's read_all().")
-    if not _is_table(data):
+    if not _is_table_or_frame(data):
         return None
     import pyarrow as pa
 

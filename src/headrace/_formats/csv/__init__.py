@@ -115,10 +115,9 @@ class CsvFormat(ParsedFormat):
 
     def parser(self, wanted: dict[str, Any], features: dict[str, Spec] | None, *, watch: bool) -> Parser:
         from headrace._decoders.parsed.csv import CsvParser
+        from headrace._decoders.parsed.decoder import inferred_names
 
-        requests = (each for name, spec in (features or {}).items() for each in spec._requests(name))
-        inferred = wanted if features is None else (each.key for each in requests if each.strict)
-        return CsvParser(wanted, lambda shard: self.header(shard).dialect, inferred=frozenset(inferred))
+        return CsvParser(wanted, lambda shard: self.header(shard).dialect, inferred=inferred_names(wanted, features))
 
 
 class _Transcoded:
