@@ -11,6 +11,7 @@ import torch.distributed as dist
 from simulated_ranks import on_ranks
 from support.guarantees import steps_of
 from support.wire import ids_of, write_ids
+from torch.torch_version import TorchVersion
 
 import headrace as hr
 
@@ -199,3 +200,9 @@ def test_a_loader_that_finds_no_rank_under_a_launcher_says_so(data, monkeypatch,
     assert not recwarn.list
     with pytest.warns(UserWarning, match="one of 4 under .* found no rank"):
         list(islice(hr.Loader(data, 8), 1))
+
+
+def test_a_pytorch_whose_store_is_unsafe_gets_a_warning(data, monkeypatch):
+    monkeypatch.setattr("torch.__version__", TorchVersion("2.3.1+cu121"))
+    with pytest.warns(match=r"PyTorch 2\.3\.1.*Use 2\.4"):
+        epoch(data)

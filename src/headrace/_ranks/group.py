@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -89,6 +90,10 @@ def join_group(ranks: Ranks) -> Group | None:
         return Group(ranks, None)
     if not has_torch_store(ranks):
         return None
+    if (version := sys.modules["torch"].__version__) < "2.4":
+        warnings.warn(
+            f"The store of PyTorch {version} can crash a process that has threads. Use 2.4 or later.", stacklevel=1
+        )
     store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
     return Group(ranks, _attempt(store, ranks._replace(from_group=True)))
 
