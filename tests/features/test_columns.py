@@ -112,6 +112,14 @@ def test_a_numpy_scalar_as_padding_is_never_changed_to_fit():
         column.to_padded(pad=np.int64(-1))
 
 
+@pytest.mark.parametrize("pad", [-1, 256, 256.0])
+def test_padding_is_not_wrapped_into_range(array, pad):
+    column = hr.Ragged(array(np.uint8([1])), array([0, 1, 1]))
+    assert column.to_padded(pad=255).tolist() == [[1], [255]]
+    with pytest.raises(OverflowError, match="uint8 cannot hold"):
+        column.to_padded(pad=pad)
+
+
 def test_strings_given_as_views_of_wider_items_keep_all_their_bytes():
     assert hr.Bytes.from_list([np.int16([1, 2]).data, b"x"]).tolist() == [b"\1\0\2\0", b"x"]
 

@@ -14,6 +14,14 @@ def holds_integers(array: Any) -> bool:
     return not (array.is_floating_point() or array.is_complex()) if is_torch(array) else array.dtype.kind in "biu"
 
 
+def is_in_range(number: float, array: Any) -> bool:
+    """PyTorch and NumPy 1 would wrap a number that is outside the range of an array of integers."""
+    if not holds_integers(array) or str(array.dtype).endswith("bool"):
+        return True
+    info = (sys.modules["torch"] if is_torch(array) else np).iinfo(array.dtype)
+    return bool(info.min <= number <= info.max)
+
+
 def on_host(array: Any) -> Any:
     if not is_torch(array):
         return np.asarray(array)

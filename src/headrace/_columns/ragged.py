@@ -186,6 +186,8 @@ class Ragged(_Rows):
             pad = pad.item()  # NumPy would wrap or cut its own scalars to fit
         if isinstance(pad, float) and not pad.is_integer() and frameworks.holds_integers(values):
             raise UsageError(f"pad is {pad}, which {values.dtype} cannot hold.")
+        if isinstance(pad, int | float) and not frameworks.is_in_range(pad, values):
+            raise OverflowError(f"pad is {pad}, which {values.dtype} cannot hold.")
         if not isinstance(values, np.ndarray):
             return frameworks.pad_rows(values, starts, counts, length, pad)
         padded = empty_array((len(self) * length, *values.shape[1:]), values.dtype)
