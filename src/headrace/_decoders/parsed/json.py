@@ -6,7 +6,7 @@ line gives never rests on what was learnt before, since the types of the wanted 
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -30,11 +30,13 @@ _MOST_WATCHED = 100  # fields that are not wanted, each of which is parsed so th
 
 def shape_of_lines(lines: list[bytes]) -> Shape:
     """It ignores the lines that are not objects."""
-    objects = []
+    return shape_of(objects) if (objects := list(_objects(lines))) else Shape()
+
+
+def _objects(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     for line in lines:
         with suppress(BadRows):
-            objects.append(_load(line))
-    return shape_of(objects) if objects else Shape()
+            yield _load(line)
 
 
 def _load(line: bytes) -> dict[str, Any]:
@@ -76,7 +78,7 @@ class JsonParser(Parser):
         parsed = _read(chunks, refs, self._learnt)
         if self._floats and any(_has_large_floats(column) for batch in parsed.batches for column in batch.columns):
             lines = filter(_LONG_INTEGER.search, Bytes(*_native.gather_records(chunks, refs)).tolist())
-            if any(next(self._rounded(_load(line)), None) for line in lines):
+            if any(map(self._rounded, _objects(lines))):
                 raise pa.ArrowInvalid("an integer would be rounded")
         return parsed
 
@@ -88,7 +90,8 @@ class JsonParser(Parser):
                 raise BadRows(0, leaf.name, f"holds {leaf.shape.conflict}, which no column can. Leave it out.")
             if (outer := self._wanted_around(leaf.name)) and outer not in self._exact:
                 raise BadRows(0, outer, f"has fields, and a spec reads one of them, such as {leaf.name!r}.")
-        for name, number in self._rounded(value):
+        if rounded := self._rounded(value):
+            name, number = rounded
             advice = 'Write it as a string, or declare the field as "float64" to allow that.'
             raise BadRows(0, name, f"holds {number} among floats, which would round it. {advice}")
         merged = known.shape | shape
@@ -105,8 +108,9 @@ class JsonParser(Parser):
                 return parsed._replace(left_out=left_out)
         raise self._fault(value, shape, failure)
 
-    def _rounded(self, line: dict[str, Any]) -> Iterator[tuple[str, int]]:
-        pending = list(line.items())
+    def _rounded(self, line: dict[str, Any]) -> tuple[str, int] | None:
+        """A field and an integer of it that would not survive as an inferred float."""
+        pending = list(line.items()) if self._floats else []
         while pending:
             name, value = pending.pop()
             if isinstance(value, dict):
@@ -114,7 +118,8 @@ class JsonParser(Parser):
             elif isinstance(value, list):
                 pending += ((name, each) for each in value)
             elif isinstance(value, int) and name in self._floats and (abs(value) >= 2**64 or float(value) != value):
-                yield name, value
+                return name, value
+        return None
 
     def _fault(self, value: dict[str, Any], shape: Shape, failure: str) -> BadRows:
         """Finds the field that pyarrow refuses."""
