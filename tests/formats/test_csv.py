@@ -145,6 +145,7 @@ def test_files_may_differ_in_the_order_and_number_of_their_columns(tmp_path):
 
 def test_a_cell_may_hold_a_zero_byte(tmp_path):
     assert rows_of(saved(tmp_path / "a.csv", "id,text\n1,a\0b\n")) == [{"id": 1, "text": "a\0b"}]
+    assert rows_of(saved(tmp_path / "b.csv", "n\na\0b\n")) == [{"n": "a\0b"}]
 
 
 def test_one_odd_cell_among_numbers_is_pointed_out(tmp_path):

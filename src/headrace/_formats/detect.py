@@ -68,7 +68,9 @@ def _recognise(head: bytes) -> str | None:
 def _text_format(head: bytes, path: str, format: str | None) -> str | None:
     """Text does not always show its format, so the argument or the file's name decides."""
     first_line, ended, _ = head.partition(b"\n")  # a later cell may hold any byte
-    if not head or not (is_text(head.ljust(4)) or is_utf16(head) or (ended and is_text(first_line))):
+    if not head or not (
+        is_text(head.ljust(4)) or is_utf16(head) or (ended and first_line and is_text(first_line.ljust(4)))
+    ):
         return None
     if format in _TEXT_NAME.groupindex:
         return format
