@@ -299,3 +299,34 @@ def test_a_long_line_is_refused_as_a_short_one_is(tmp_path, value):
             loaded(path, {"id": hr.Fixed("int64")})
         messages.add(str(caught.value))
     assert len(messages) == 1
+
+
+@pytest.mark.parametrize("other", [r'"a\ud83d"', "1e400", "[" * 200 + "]" * 200], ids=["surrogate", "huge", "deep"])
+def test_a_field_that_is_not_wanted_cannot_spoil_a_line(tmp_path, other):
+    path = saved(tmp_path / "a.jsonl", b'{"id": 0}\n{"id": 1, "other": %s}\n{"id": 2}\n' % other.encode())
+    assert loaded(path, ["id"]) == loaded(path, {"id": hr.Fixed("int64")}) == {"id": [0, 1, 2]}
+
+
+def test_half_of_a_character_is_named(tmp_path):
+    path = saved(tmp_path / "a.jsonl", b'{"text": "\\ud83d\\ude00"}\n{"text": "cut \\ud83d"}\n')
+    with pytest.raises(hr.SchemaError, match=r"record 1 .*'text' holds '\\ud83d', which is half of a character"):
+        loaded(path)
+
+
+@pytest.mark.parametrize("inside", ["counts.", ""])
+def test_an_object_that_is_a_map_gives_only_the_keys_that_are_named(tmp_path, inside):
+    maps = [{f"word{id}": id, "the": 1} for id in range(3000)]
+    rows = [{"id": id} | ({"counts": counts} if inside else counts) for id, counts in enumerate(maps)]
+    path = saved(tmp_path / "a.jsonl", json_lines(rows))
+    with pytest.raises(hr.SchemaError, match=r"more than 1,000 different keys, most of them rare.*features"):
+        loaded(path)
+    assert loaded(path, ["id"]) == {"id": list(range(3000))}
+    assert loaded(path, [f"{inside}the"]) == {f"{inside}the": [1] * 3000}
+    assert loaded(path, {f"{inside}word2": hr.Fixed("int64", default=0)})[f"{inside}word2"] == [0, 0, 2] + [0] * 2997
+    saved(tmp_path / "b.jsonl", path.read_bytes().replace(b"word", b"other"))
+    assert list(hr.dataset(tmp_path, [f"{inside}word2"]).features) == [f"{inside}word2"]
+
+
+def test_many_keys_that_all_records_have_are_columns(tmp_path):
+    path = saved(tmp_path / "a.jsonl", json_lines([{f"x{n}": id for n in range(1100)} for id in range(20)]))
+    assert list(loaded(path).values()) == [list(range(20))] * 1100

@@ -177,3 +177,12 @@ def test_a_json_field_of_megabytes(tmp_path):
     members = [(f"{id}.json", json.dumps({"text": text}, indent=1).encode()) for id, text in enumerate(texts)]
     found = hr.dataset(saved(tmp_path / "a.tar", tar_of(members)), ["json.text"]).load()
     assert found["json.text"].tolist() == [text.encode() for text in texts]
+
+
+def test_a_json_field_that_is_a_map(tmp_path):
+    members = [
+        (f"{id}.json", json.dumps({"n": id} | {f"{id}-{n}": n for n in range(50)}).encode()) for id in range(200)
+    ]
+    path = saved(tmp_path / "a.tar", tar_of(members))
+    assert list(hr.dataset(path).features) == ["__key__", "json"]
+    assert hr.dataset(path, ["json.n"]).load()["json.n"].tolist() == list(range(200))

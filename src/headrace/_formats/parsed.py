@@ -41,10 +41,14 @@ class ParsedFormat(FramedContainer):
         """The columns to infer, from the shape of several files' records."""
         return shape
 
+    @property
+    def _names(self) -> set[str]:
+        return {*self.fileset.named, *self.fileset.tested}
+
     def survey(self, records: _native.Records, *, ranges: bool = False) -> Survey:
         if not len(records):
             return Survey()
-        shape = self.shape_of(records)
+        shape = self.shape_of(records).narrowed(self._names)
         return replace(self.survey_columns(records, self.columns_in(shape, None), ranges=ranges), shape=shape)
 
     def outline(self, sample: _native.Records) -> Survey:
@@ -74,9 +78,13 @@ class ParsedFormat(FramedContainer):
         if not (wanted is None or isinstance(wanted, list)):
             return resolve_features(wanted, survey)
         fileset, found, shards = self.fileset, survey(), self.fileset.sampled()
-        if found.shape is None or not found.shape.fields:  # any bad records are reported when they are read
+        shape = found.shape and found.shape.narrowed(self._names)  # only some files may have shown a named key
+        if shape and (problem := shape.conflict):
+            path = fileset.files[shards[0]].path
+            raise SchemaError(f"{path}: the records hold {problem}. Name those that you need in features=.", path=path)
+        if shape is None or not shape.fields:  # any bad records are reported when they are read
             return infer_from_schemas({}, wanted, as_stored=False) or self._anything(found)
-        columns = self.columns_in(found.shape, wanted)
+        columns = self.columns_in(shape, wanted)
         self._report(columns, wanted, fileset.files[shards[0]].path)
         schema = pa.schema(_fields(columns))
         schemas = {

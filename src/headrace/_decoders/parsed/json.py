@@ -18,13 +18,14 @@ from headrace import _native
 from headrace._columns import Bytes
 from headrace._decoders.arrow.leaves import leaves_of
 from headrace._decoders.parsed.decoder import Parsed, Parser, reaches, unfit
-from headrace._decoders.parsed.json_text import BLOCK_BYTES, read_lines, read_long_line
+from headrace._decoders.parsed.json_text import BLOCK_BYTES, read_lines, read_loaded
 from headrace._decoders.parsed.shape import Shape, row_shape, shape_of
 from headrace._features.base import BadRows
 from headrace._native import framing
 from headrace._types import Ints
 
 _LONG_INTEGER = re.compile(rb"[:,\[]\s*-?\d{16,}\s*[,\]}]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_WATCHED = 100  # fields that are not wanted, each of which is parsed so that the next new one is noticed
 
 
@@ -106,7 +107,10 @@ class JsonParser(Parser):
             else:
                 self._learnt = learnt
                 return parsed._replace(left_out=left_out)
-        raise self._fault(value, shape, failure)
+        self._check_fields(value, shape)
+        if "specified twice" in failure:  # Python took the last value
+            raise BadRows(0, None, f"is JSON that pyarrow refuses ({failure.strip()}).", corrupt=True)
+        return _parsed(read_loaded(value, learnt.options), left_out)  # pyarrow objects to a field that is not wanted
 
     def _rounded(self, line: dict[str, Any]) -> tuple[str, int] | None:
         """A field and an integer of it that would not survive as an inferred float."""
@@ -121,15 +125,16 @@ class JsonParser(Parser):
                 return name, value
         return None
 
-    def _fault(self, value: dict[str, Any], shape: Shape, failure: str) -> BadRows:
-        """Finds the field that pyarrow refuses."""
+    def _check_fields(self, value: dict[str, Any], shape: Shape) -> None:
+        """Raises `BadRows` for a wanted field that pyarrow refuses."""
         for name, each in value.items():
             if (type := self._field_type(name, shape.fields[name], False)) is not None:
                 try:
-                    read_long_line({name: each}, _options([(name, type)], watching=False))
+                    read_loaded({name: each}, _options([(name, type)], watching=False))
                 except pa.ArrowInvalid:
-                    return BadRows(0, name, unfit(each, type))
-        return BadRows(0, None, f"is JSON that pyarrow refuses ({failure.strip()}).", corrupt=True)
+                    half = _SURROGATE.search(json.dumps(each, ensure_ascii=False))
+                    problem = f"holds {half[0]!r}, which is half of a character. Mend the line." if half else None
+                    raise BadRows(0, name, problem or unfit(each, type)) from None
 
     def _leads_to_wanted(self, name: str) -> bool:
         return name in self._names or any(key.startswith(f"{name}.") for key in self._names)
@@ -195,12 +200,16 @@ def _read(chunks: list[_native.Records], refs: Ints, learnt: _Learnt, loaded: di
     if longest < BLOCK_BYTES:
         table = read_lines(framing.join_lines(chunks, refs, flatten=False), learnt.options)
     elif loaded is not None:
-        table = read_long_line(loaded, learnt.options)
+        table = read_loaded(loaded, learnt.options)
     else:
         raise pa.ArrowInvalid("a line is too long")
     if len(table) != len(refs):
         raise pa.ArrowInvalid("a line holds several objects")
+    return _parsed(table, learnt.left_out)
+
+
+def _parsed(table: Any, left_out: tuple[str, ...]) -> Parsed:
     met = [index for index, type in enumerate(table.schema.types) if not pa.types.is_null(type)]
     if not met:  # a batch without columns would have no rows
-        return Parsed([pa.record_batch({"": np.zeros(len(refs), bool)})])
-    return Parsed(table.select(met).to_batches(), learnt.left_out)
+        return Parsed([pa.record_batch({"": np.zeros(len(table), bool)})])
+    return Parsed(table.select(met).to_batches(), left_out)

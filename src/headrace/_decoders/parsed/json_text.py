@@ -62,8 +62,8 @@ def _read_strict(text: Any, options: Any) -> Any:
     return pa.json.read_json(pa.BufferReader(pa.py_buffer(text)), pa.json.ReadOptions(False, BLOCK_BYTES), options)
 
 
-def read_long_line(line: dict[str, Any], options: Any) -> Any:
-    """A line that fits no block, as `json.loads` gave it."""
+def read_loaded(line: dict[str, Any], options: Any) -> Any:
+    """A line as `json.loads` gave it. It may be of any length, and only the fields of the schema are looked at."""
     try:
         return pa.Table.from_struct_array(_array([line], pa.struct(options.explicit_schema)))
     except (pa.ArrowTypeError, UnicodeError) as error:
@@ -71,7 +71,7 @@ def read_long_line(line: dict[str, Any], options: Any) -> Any:
 
 
 def _array(values: list[Any], type: Any) -> Any:
-    """Numbers and times still go through pyarrow's parser, so that a line's length does not change what it gives."""
+    """Numbers and times still go through pyarrow's parser, so that a line gives the same either way."""
     if type == pa.string():
         return pa.array(values, type)
     if not pa.types.is_nested(type):

@@ -1,6 +1,6 @@
 """What values without a schema turned out to hold, and the Arrow type for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -11,6 +11,8 @@ _KINDS = {bool: "bool", int: "int", float: "float", str: "text", list: "list", d
 _NUMBERS = {"int", "negative", "unsigned", "huge", "float"}  # "unsigned" needs all of 64 bits, and "huge" more
 _TITLES = dict.fromkeys(_NUMBERS, "numbers") | {"bool": "booleans", "list": "lists", "object": "objects"}
 _DEEPEST = 64
+# Objects with more keys than this, each in few of the records, are maps. A column for each key would take all memory.
+_MOST_RARE_KEYS, _RARE = 1000, 1 / 16
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,22 @@ class Shape:
         """What it holds, if no Arrow type can. Its fields and items are not looked at."""
         if "deep" in self.kinds:
             return f"values that are nested more than {_DEEPEST} deep"
+        if "map" in self.kinds:
+            return f"more than {_MOST_RARE_KEYS:,} different keys, most of them rare"
         if len(titles := sorted({_TITLES.get(kind, kind) for kind in self.kinds})) > 1:
             return f"both {' and '.join(titles)}"
         if "huge" in self.kinds or {"negative", "unsigned"} <= self.kinds:
             return "integers that do not fit 64 bits"
         return None
+
+    def narrowed(self, names: Collection[str], prefix: str = "") -> "Shape":
+        """A map becomes an object with only the keys that `names` lead into. If they lead into none it stays a map."""
+        keys, kinds = list(self.fields), self.kinds
+        if "map" in kinds:
+            keys = [key for key in keys if any(f"{name}.".startswith(f"{prefix}{key}.") for name in names)]
+            kinds = kinds - {"map"} if keys else kinds
+        fields = {key: self.fields[key].narrowed(names, f"{prefix}{key.removesuffix('.')}.") for key in keys}
+        return Shape(kinds, fields, self.item and self.item.narrowed(names, prefix), self.note)
 
     def plain_type(self) -> Any:
         """For values that are no lists or objects, and have no conflict."""
@@ -87,9 +100,12 @@ def integer_kinds(lowest: int, highest: int) -> set[str]:
     )
 
 
-def shape_of(values: Sequence[Any], depth: int = 0) -> Shape:
-    """Of values as `json.loads` gives them. It goes column by column, which keeps the loops in C."""
-    types = set(map(type, values))
+def shape_of(values: Sequence[Any], depth: int = 0, rows: int = 0) -> Shape:
+    """Of values as `json.loads` gives them. It goes column by column, which keeps the loops in C.
+
+    `rows` is how many values there would be if none were absent.
+    """
+    types, rows = set(map(type, values)), max(rows, len(values))
     kinds = {_KINDS[each] for each in types if each in _KINDS}
     if depth > _DEEPEST:
         return Shape(frozenset(["deep"]))
@@ -101,10 +117,12 @@ def shape_of(values: Sequence[Any], depth: int = 0) -> Shape:
     if int in types:
         kinds |= integer_kinds(min(only(int)), max(only(int)))
     if list in types:
-        item = shape_of(list(chain.from_iterable(only(list))), depth + 1)
+        item = shape_of(list(chain.from_iterable(only(list))), depth + 1, rows)
     if dict in types:
         objects = only(dict)
-        fields = {name: shape_of(column, depth + 1) for name, column in _columns(objects).items()}
+        fields = {name: shape_of(column, depth + 1, rows) for name, column in _columns(objects).items()}
+        if len(fields) > _MOST_RARE_KEYS and sum(map(len, objects)) < _RARE * rows * len(fields):
+            kinds.add("map")
     return Shape(frozenset(kinds), fields, item)
 
 
