@@ -59,7 +59,7 @@ def test_every_kind_of_column_arrives_as_it_is_on_the_host(data):
         assert not any(each.data_ptr() % 128 for each in moved.values())
 
 
-def test_columns_that_travel_together_act_as_tensors_of_their_own(data, tmp_path):
+def test_a_batch_can_be_saved_and_one_column_changed_in_place(data, tmp_path):
     batch = next(iter(on_gpu(data)))
     torch.save(batch, tmp_path / "batch.pt")
     assert torch.load(tmp_path / "batch.pt")["twice"].tolist() == list(range(0, 2 * SIZE, 2))
