@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from headrace import _native
 from headrace._decoders.parsed.cells import INTEGER, TOO_LONG_FOR_FLOAT, number_pattern, shape_of_cells
-from headrace._decoders.parsed.decoder import Parsed, Parser, from_text, reaches, unfit
+from headrace._decoders.parsed.decoder import Parsed, Parser, from_text, unfit
 from headrace._decoders.parsed.shape import Shape, row_shape
 from headrace._features.base import BadRows
 from headrace._native import framing
@@ -94,7 +94,7 @@ class CsvParser(Parser):
         numbers = [name for name in self._numbers if name in wanted]
         if numbers and framing.has_leading_zero(lines, ord(dialect.separator)):
             _refuse_cells(lines, dialect, numbers, _LEADING_ZERO, len(refs))
-        if large := [name for name in numbers if wanted[name] == pa.float64() and reaches(table[name], 1e15)]:
+        if large := [name for name in numbers if wanted[name] == pa.float64() and _has_16_digits(table[name])]:
             _refuse_cells(lines, dialect, large, TOO_LONG_FOR_FLOAT, len(refs))
         for index, (name, type) in enumerate(wanted.items() if late or dialect.spaced else ()):
             if name in late:
@@ -130,6 +130,10 @@ class CsvParser(Parser):
 def _joined(chunks: list[_native.Records], refs: Ints, dialect: Dialect) -> Any:
     lines = framing.join_lines(chunks, refs)
     return unspaced(bytes(lines), dialect.separator) if dialect.spaced and dialect.quoted else lines
+
+
+def _has_16_digits(column: Any) -> bool:
+    return any(abs(bound or 0) >= 1e15 for bound in pc.min_max(column).as_py().values())
 
 
 def _refuse_cells(lines: Any, dialect: Dialect, names: list[str], pattern: str, rows: int) -> None:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from headrace import _native
 from headrace._decoders.arrow.carried import Carried
@@ -90,10 +89,6 @@ def inferred_names(wanted: dict[str, Any], features: dict[str, Spec] | None) -> 
     if features is None:
         return frozenset([*wanted, *(leaf.name for leaf in leaves_of(pa.schema(wanted)))])
     return frozenset(each.key for name, spec in features.items() for each in spec._requests(name) if each.strict)
-
-
-def reaches(floats: Any, size: float) -> bool:
-    return any(abs(bound or 0) >= size for bound in pc.min_max(floats).as_py().values())
 
 
 def _type_for(dtype: str) -> Any:

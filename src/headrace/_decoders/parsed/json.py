@@ -17,7 +17,7 @@ import pyarrow.json
 from headrace import _native
 from headrace._columns import Bytes
 from headrace._decoders.arrow.leaves import leaves_of
-from headrace._decoders.parsed.decoder import Parsed, Parser, reaches, unfit
+from headrace._decoders.parsed.decoder import Parsed, Parser, unfit
 from headrace._decoders.parsed.json_text import BLOCK_BYTES, read_lines, read_loaded
 from headrace._decoders.parsed.shape import Shape, row_shape, shape_of
 from headrace._features.base import BadRows
@@ -77,7 +77,7 @@ class JsonParser(Parser):
 
     def parse(self, chunks: list[_native.Records], refs: Ints) -> Parsed:
         parsed = _read(chunks, refs, self._learnt)
-        if self._floats and any(_has_large_floats(column) for batch in parsed.batches for column in batch.columns):
+        if self._floats and _has_large_floats(parsed.batches):
             lines = filter(_LONG_INTEGER.search, Bytes(*_native.gather_records(chunks, refs)).tolist())
             if any(map(self._rounded, _objects(lines))):
                 raise pa.ArrowInvalid("an integer would be rounded")
@@ -180,12 +180,20 @@ def _as_number(wanted: Any) -> Any:
     return pa.float64() if wanted in (pa.string(), pa.null()) else pa.int64()
 
 
-def _has_large_floats(array: Any) -> bool:
-    if pa.types.is_list(array.type):
-        return _has_large_floats(array.values)
-    if pa.types.is_struct(array.type):
-        return any(_has_large_floats(array.field(index)) for index in range(array.type.num_fields))
-    return array.type == pa.float64() and reaches(array, 2**53)
+def _has_large_floats(batches: list[Any]) -> bool:
+    """In one pass over all of them, since a call for each column of each block would retake the GIL."""
+    stored = b"".join(each for batch in batches for column in batch.columns for each in _stored_floats(column))
+    return bool((np.abs(np.frombuffer(stored, np.float64)) >= 2**53).any())
+
+
+def _stored_floats(array: Any) -> Iterator[Any]:
+    if isinstance(array, pa.DoubleArray) and len(array):
+        yield array.buffers()[1].slice(8 * array.offset, 8 * len(array))
+    elif isinstance(array, pa.ListArray):
+        yield from _stored_floats(array.values)
+    elif isinstance(array, pa.StructArray):
+        for index in range(array.type.num_fields):
+            yield from _stored_floats(array.field(index))
 
 
 def _options(fields: list[tuple[str, Any]], *, watching: bool) -> Any:
