@@ -6,7 +6,7 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
-#define HR_VECTOR_TARGET __attribute__((target("avx2,bmi,bmi2")))
+#define HR_VECTOR_TARGET __attribute__((target("avx2,bmi,bmi2,lzcnt")))
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define HR_VECTOR_TARGET
@@ -15,6 +15,9 @@
 namespace headrace {
 
 using Bytes16 = uint8_t __attribute__((vector_size(16)));
+// It may lie at any address. Clang would ignore that in an alias declaration, and use loads that fault.
+typedef uint64_t Bytes32 __attribute__((vector_size(32), aligned(1), may_alias));
+static_assert(alignof(Bytes32) == 1);
 
 // `pick` gives from[indices[i]] at each i, or 0 where the index is kPickZero.
 constexpr uint8_t kPickZero = 0x80;

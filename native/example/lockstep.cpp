@@ -8,8 +8,6 @@ constexpr size_t kShortRecord = 96, kLongRecord = 4096, kWithinRecord = 1024;
 constexpr size_t kShortestRun = 3, kLongestRun = 16;
 constexpr size_t kGroup = 8;  // lanes whose addresses fit in registers
 
-using Bytes32 = uint64_t __attribute__((vector_size(32), aligned(1), may_alias));
-
 template <bool kPrefetches>
 struct NextEntries {
   View* rests;
