@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the native tests under ASan, UBSan and TSan, and then the fuzz targets. Needs clang with libFuzzer, and CMake.
+# Runs the native tests under ASan, UBSan and TSan, and then the fuzz targets. Needs clang with libFuzzer, zlib, CMake.
 #
 #   run.sh short [TARGET...]           a fixed number of inputs from a fixed seed
 #   run.sh long SECONDS [TARGET...]    so long for each target, going on from the inputs that earlier runs kept

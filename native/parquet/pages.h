@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/byte_source.h"
+#include "core/crc32.h"
 #include "core/memory.h"
 #include "parquet/unhandled.h"
 
@@ -15,7 +16,6 @@ namespace headrace::parquet {
 
 // Returns the `size` bytes that a page stands for. They lie in `room`, or in the page itself.
 using Decompress = std::function<View(View page, size_t size, Block& room)>;
-using Crc32 = uint32_t (*)(uint32_t start, const uint8_t* data, uint32_t size);
 
 // The numbers are Parquet's own.
 enum PageType { kDataPage = 0, kDictionaryPage = 2, kDataPageV2 = 3 };

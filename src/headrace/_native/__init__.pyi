@@ -95,6 +95,15 @@ class ExampleDecoder:
 
 def survey_examples(records: Records, ranges: bool) -> tuple: ...
 
+class GzipReader:
+    def __init__(self, read_into: object, crc32: int) -> None:
+        """Takes a file's `read_into`, and the address of zlib's crc32."""
+
+    def readinto(self, buffer: object) -> int | None:
+        """
+        The count of bytes, which fill the buffer except at the end. None if the file is refused, for good.
+        """
+
 def derive(key: int, value: int) -> int: ...
 
 def shuffle(values: object, key: int, group: int) -> None: ...

@@ -1,8 +1,6 @@
 """Reads columns with the native kernel, which decodes the common pages faster than pyarrow, and in bounded memory."""
 
-import ctypes
 import os
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +9,7 @@ import pyarrow as pa
 from headrace._formats.parquet.footer import UNREADABLE, ChunkFacts, Footer, RowGroup
 from headrace._formats.parquet.remote import RemoteRanges
 from headrace._native.parquet import PageCodec, ParquetReader, ParquetRows, Unhandled
+from headrace._storage.compression.addresses import address_of, crc32_address
 from headrace._storage.files import File
 from headrace._workers.threads import with_idle_threads
 
@@ -23,24 +22,10 @@ _PAGE_THREADS = 4  # that can keep busy with the pages of one long column
 _ZSTD_LIBRARIES = ("libzstd.so.1", "libzstd.1.dylib")
 
 
-def _address(library: str, function: str) -> int:
-    """0 if there is no such function."""
-    with suppress(OSError, AttributeError):
-        return ctypes.cast(getattr(ctypes.CDLL(library), function), ctypes.c_void_p).value or 0
-    return 0
-
-
-@cache
-def _crc32() -> int:
-    from zlib_ng import zlib_ng
-
-    return _address(zlib_ng.__file__, "zng_crc32") or _address("libz.so.1", "crc32")
-
-
 @cache
 def _native_codecs() -> dict[int, PageCodec | None]:
     """pyarrow does not export its zstd, so that is the system's, if there is one."""
-    zstd = max(_address(library, "ZSTD_decompress") for library in _ZSTD_LIBRARIES)
+    zstd = max(address_of(library, "ZSTD_decompress") for library in _ZSTD_LIBRARIES)
     return {_NONE: None, _SNAPPY: PageCodec.snappy()} | ({_ZSTD: PageCodec.zstd_at(zstd)} if zstd else {})
 
 
@@ -93,7 +78,7 @@ class KernelColumns:
             levels = column.max_repetition_level, column.max_definition_level
             described.append((start, stop, max(chunk.entries, 0), width, *levels, _codec(chunk.codec)))
         source = os.fsencode(file.path) if remote is None else remote.read_into
-        self._reader = ParquetReader(source, file.size, schema.__arrow_c_schema__(), described, _crc32())
+        self._reader = ParquetReader(source, file.size, schema.__arrow_c_schema__(), described, crc32_address())
         self._schema, self._most_threads = schema, len(leaves) + _PAGE_THREADS if remote is None else 1
 
     def read(self, rows: int, slack: int, *, together: bool) -> KernelBatch:

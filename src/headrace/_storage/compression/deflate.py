@@ -1,13 +1,13 @@
 """Gzip and zlib, with any number of members."""
 
-import io
 from collections.abc import Iterator
 from time import perf_counter
-from typing import Any, BinaryIO, cast
+from typing import Any
 
-from zlib_ng import gzip_ng, zlib_ng
+from zlib_ng import zlib_ng
 
 from headrace import _native
+from headrace._storage.compression.addresses import crc32_address
 from headrace._storage.compression.stream import OUTPUT_STEP, Packed, PieceStream
 from headrace._storage.files import File
 from headrace._workers.meter import charge
@@ -16,7 +16,7 @@ WINDOW_BITS = {"gzip": 31, "zlib": 15}
 
 _INPUT_STEP, _SKIP_STEP = 64 << 10, 1 << 20
 _PADDING = bytes(10)  # no member ends in so many zeros. The reader passes over them, but they may be lost members.
-_DAMAGE: Any = (gzip_ng.BadGzipFile, EOFError, zlib_ng.error)
+_DAMAGE: Any = zlib_ng.error  # mistyped in its stub
 
 
 def inflate(packed: Packed) -> Iterator[bytes]:
@@ -40,36 +40,33 @@ def inflate(packed: Packed) -> Iterator[bytes]:
             yield piece
 
 
-class _RawFile(io.RawIOBase):
+class _Fetcher:
+    """Notes what the kernel reads of a file."""
+
     def __init__(self, file: File) -> None:
         self._file = file
         self.fetched = 0
         self.seconds = 0.0
         self.tail = b""
 
-    def readinto(self, buffer: Any) -> int:
+    def read_into(self, offset: int, buffer: memoryview) -> int:
         start = perf_counter()
-        got = self._file.read_into(self.fetched, memoryview(buffer)[: max(self.fetched, _INPUT_STEP)])
+        got = self._file.read_into(offset, buffer)
         self.fetched += got
-        self.tail = (self.tail + memoryview(buffer)[:got][-len(_PADDING) :])[-len(_PADDING) :]
+        self.tail = (self.tail + buffer[:got][-len(_PADDING) :])[-len(_PADDING) :]
         self.seconds += perf_counter() - start
         return got
 
 
 class GzipStream:
-    """A `Stream` that inflates straight into the reader's buffer, which spares a copy and fresh pages.
-
-    A read that fails loses its output, so on damage the file is inflated again, with care.
-    """
+    """A `Stream` from the native inflater. If that refuses the file, zlib-ng inflates it again and finds the damage."""
 
     def __init__(self, file: File) -> None:
         self._file = file
-        self._input = _RawFile(file.in_order())
-        # This is what a GzipNGFile wraps. That one's own `readinto` copies, and holds the GIL meanwhile.
-        inflater: Any = zlib_ng._GzipReader(cast(BinaryIO, self._input), gzip_ng.READ_BUFFER_SIZE)
-        self._reader = io.BufferedReader(inflater)
-        self._careful: PieceStream | None = None
+        self._input = _Fetcher(file.in_order())
+        self._reader = _native.GzipReader(self._input.read_into, crc32_address())
         self._given = 0
+        self._careful = None if crc32_address() else self._start_again()
 
     @property
     def problem(self) -> str | None:
@@ -82,11 +79,8 @@ class GzipStream:
     def read_into(self, offset: int, buffer: memoryview) -> int:
         if self._careful is None:
             start, self._input.seconds = perf_counter(), 0.0
-            try:
-                got: int = self._reader.readinto(buffer)
-                if got < len(buffer) and self._input.tail == _PADDING:
-                    raise EOFError
-            except _DAMAGE:
+            got = self._reader.readinto(buffer)
+            if got is None or (got < len(buffer) and self._input.tail == _PADDING):
                 self._careful = self._start_again()
             else:
                 self._given += got
