@@ -80,12 +80,12 @@ struct HardwareCrc {
 #if defined(__x86_64__)
  protected:
   // The CRC and the multiply instructions run on different units, so each round gives both a share:
-  // 32 bytes to two lanes of carry-less folding, and 24 to a chain of CRC instructions.
-  static constexpr size_t kRound = 56, kMostRounds = 64;
+  // 32 bytes to two lanes of carry-less folding, and kWords words to each of three chains of CRC instructions.
+  static constexpr size_t kChains = 3, kWords = 4, kRound = 32 + kChains * 8 * kWords, kMostRounds = 32;
 
   // kShift[n] is x^(64 n - 33): multiplying by it moves a value n words further from the end.
   static constexpr auto kShift = [] {
-    std::array<uint32_t, 3 * kMostRounds + 1> shifts{};
+    std::array<uint32_t, kChains * kWords * kMostRounds + 1> shifts{};
     uint32_t power = 1;
     for (size_t words = 1; words < shifts.size(); ++words) {
       shifts[words] = power;
@@ -101,26 +101,37 @@ struct HardwareCrc {
 
   static __m128i lane_at(const uint8_t* data) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(data)); }
 
-  HR_CRC_TARGET static uint32_t three_words(uint32_t state, const uint8_t* data) {
-    return word(word(word(state, load<uint64_t>(data)), load<uint64_t>(data + 8)), load<uint64_t>(data + 16));
+  HR_CRC_TARGET static __m128i moved(uint32_t state, size_t words) {
+    return _mm_clmulepi64_si128(_mm_cvtsi32_si128(static_cast<int>(state)),
+                                _mm_cvtsi32_si128(static_cast<int>(kShift[words])), 0x00);
   }
 
   HR_CRC_TARGET static uint32_t fold(uint32_t state, const uint8_t* data, size_t rounds) {
+    const size_t words = kWords * rounds;  // in a chain
     const uint8_t* chained = data + 32 * rounds;
+    uint64_t chains[kChains] = {};
+    const auto extend_chains = [&]() HR_CRC_TARGET {
+      for (size_t count = 0; count < kWords; ++count, chained += 8) {
+        for (size_t chain = 0; chain < kChains; ++chain) {
+          chains[chain] = _mm_crc32_u64(chains[chain], load<uint64_t>(chained + 8 * words * chain));
+        }
+      }
+    };
     __m128i first = _mm_xor_si128(lane_at(data), _mm_cvtsi32_si128(static_cast<int>(state)));
     __m128i second = lane_at(data + 16);
-    uint32_t chain = three_words(0, chained);
+    extend_chains();
     const __m128i by_32_bytes = _mm_set_epi64x(kShift[4], kShift[5]);
     for (size_t round = 1; round < rounds; ++round) {
       first = move(first, by_32_bytes, lane_at(data + 32 * round));
       second = move(second, by_32_bytes, lane_at(data + 32 * round + 16));
-      chain = three_words(chain, chained + 24 * round);
+      extend_chains();
     }
     const __m128i both = move(first, _mm_set_epi64x(kShift[2], kShift[3]), second);
-    const uint32_t folded = word(word(0, _mm_cvtsi128_si64(both)), _mm_extract_epi64(both, 1));
-    const __m128i moved = _mm_clmulepi64_si128(_mm_cvtsi32_si128(static_cast<int>(folded)),
-                                               _mm_cvtsi32_si128(static_cast<int>(kShift[3 * rounds])), 0x00);
-    return word(0, _mm_cvtsi128_si64(moved)) ^ chain;
+    __m128i sum = moved(word(word(0, _mm_cvtsi128_si64(both)), _mm_extract_epi64(both, 1)), kChains * words);
+    for (size_t chain = 0; chain + 1 < kChains; ++chain) {
+      sum ^= moved(static_cast<uint32_t>(chains[chain]), (kChains - 1 - chain) * words);
+    }
+    return word(0, _mm_cvtsi128_si64(sum)) ^ static_cast<uint32_t>(chains[kChains - 1]);
   }
 #endif
 };

@@ -4,7 +4,7 @@ namespace headrace {
 
 namespace {
 
-constexpr size_t kShortRecord = 96, kLongRecord = 4096, kWithinRecord = 1024;
+constexpr size_t kShortRecord = 96, kLongRecord = 4096, kWithinRecord = 512;
 constexpr size_t kShortestRun = 3, kLongestRun = 16;
 constexpr size_t kGroup = 8;  // lanes whose addresses fit in registers
 
@@ -82,6 +82,7 @@ inline bool Lockstep::read_vectors(const Step& step, size_t first) {
   const size_t stride = step.stride;
   const uint8_t* const learnt = step.learnt;
   uint8_t* to = step.column + first * stride;
+  const bool whole_lines = (reinterpret_cast<uintptr_t>(to) | stride | size) % 64 == 0;
   uint64_t difference = 0;
   for (size_t lane = 0; lane < kLanes; ++lane, to += stride) {
     if (HR_UNLIKELY(prefix + size > rests_[lane].size())) return false;
@@ -91,6 +92,13 @@ inline bool Lockstep::read_vectors(const Step& step, size_t first) {
     for (size_t next = 0; next < prefix; next += 8) {
       const size_t at = std::min(next, prefix - 8);
       difference |= load<uint64_t>(entry + at) ^ load<uint64_t>(learnt + at);
+    }
+    if (whole_lines) {
+      for (size_t at = 0; at < size; at += 64) {
+        prefetch(from, ahead_[lane] + at);
+        copy_line_past_cache(to + at, from + at);
+      }
+      continue;
     }
     size_t at = 0;
     for (; at + 64 <= size; at += 64) {
@@ -132,7 +140,6 @@ inline bool Lockstep::read_floats(const Step& step, const Cell* cells, size_t fi
       View& rest = rests_[group + lane];
       if (HR_UNLIKELY(size > rest.size())) return false;
       starts[lane] = std::exchange(rest.begin, rest.begin + size);
-      for (size_t at = 0; at < size; at += 64) prefetch(starts[lane], ahead_[group + lane] + at);
     }
     for (size_t next = 0; next < size; next += 32) {
       const size_t at = std::min(next, size - 32);
@@ -141,11 +148,23 @@ inline bool Lockstep::read_floats(const Step& step, const Cell* cells, size_t fi
       for (const uint8_t* start : starts) found |= *reinterpret_cast<const Bytes32*>(start + at) ^ expected;
       difference |= found & *reinterpret_cast<const Bytes32*>(fixed + at);
     }
+    size_t fetched = 0;
     for (const Cell* cell = cells; cell != cells + step.run; ++cell) {
       const size_t offset = cell->offset, stride = cell->stride;
       uint8_t* to = cell->column + (first + group) * stride;
+      // Prefetches are spread over this loop, since a burst of them would stall for free buffers.
+      if (offset >= fetched) {
+        for (size_t lane = 0; lane < kGroup; ++lane) prefetch(starts[lane], ahead_[group + lane] + fetched);
+        fetched += 64;
+      }
       prefetch_output(to, kLanes * stride);
-      for (const uint8_t* start : starts) std::memcpy(std::exchange(to, to + stride), start + offset, 4);
+      if (HR_LIKELY(stride == 4)) {
+        const auto word = [&](size_t lane) { return load<uint32_t>(starts[lane] + offset); };
+        store(to, Words4{word(0), word(1), word(2), word(3)});
+        store(to + 16, Words4{word(4), word(5), word(6), word(7)});
+      } else {
+        for (const uint8_t* start : starts) std::memcpy(std::exchange(to, to + stride), start + offset, 4);
+      }
     }
   }
   return !(difference[0] | difference[1] | difference[2] | difference[3]);
