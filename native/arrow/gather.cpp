@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "core/streaming.h"
+
 namespace headrace {
 namespace {
 
@@ -13,7 +15,7 @@ using Columns = std::vector<const ArrowColumn*>;  // the same column of each bat
 
 constexpr uint32_t kNulls = UINT32_MAX;  // the batch of a run of nulls
 constexpr size_t kShortestUsefulRun = 8;
-constexpr size_t kMostStagedPerRow = 16, kMostStaged = 1 << 17, kLoadsAtOnce = 8;
+constexpr size_t kMostStagedPerRow = 16, kMostStaged = 1 << 17;
 
 void append(Runs& runs, uint32_t batch, size_t start, size_t count) {
   if (!count) return;
@@ -213,16 +215,7 @@ const Runs& ArrowRows::runs() {
 
 template <class T>
 void ArrowRows::gather_scattered(const std::vector<const uint8_t*>& starts, uint8_t* to) {
-  const size_t count = count_;
-  const auto copy = [count, to](auto value) {
-    size_t at = 0;
-    for (; at + kLoadsAtOnce <= count; at += kLoadsAtOnce) {
-      T values[kLoadsAtOnce];
-      for (size_t i = 0; i < kLoadsAtOnce; ++i) values[i] = value(at + i);
-      std::memcpy(to + at * sizeof(T), values, sizeof values);
-    }
-    for (; at < count; ++at) store(to + at * sizeof(T), value(at));
-  };
+  const auto copy = [count = count_, to](auto value) { stream_values<T>(to, count, value); };
   if (!staged_rows_.size()) {
     return copy([from = starts.data(), rows = rows_.data()](size_t at) {
       return load<T>(from[rows[at].batch] + size_t{rows[at].row} * sizeof(T));

@@ -19,22 +19,6 @@ using Bytes16 = uint8_t __attribute__((vector_size(16)));
 typedef uint64_t Bytes32 __attribute__((vector_size(32), aligned(1), may_alias));
 static_assert(alignof(Bytes32) == 1);
 
-// Fills a cache line without first reading it from memory, which saves a third of a long copy's traffic. Other threads
-// see it only after `finish_lines_past_cache`.
-inline void copy_line_past_cache(uint8_t* to, const uint8_t* from) {
-#if defined(__x86_64__)
-  for (size_t at = 0; at < 64; at += 16) _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), __m128i(load<Bytes16>(from + at)));
-#else
-  std::memcpy(to, from, 64);
-#endif
-}
-
-inline void finish_lines_past_cache() {
-#if defined(__x86_64__)
-  _mm_sfence();
-#endif
-}
-
 // `pick` gives from[indices[i]] at each i, or 0 where the index is kPickZero.
 constexpr uint8_t kPickZero = 0x80;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/streaming.h"
 #include "example/lockstep.h"
 #include "example/unordered.h"
 #include "example/values.h"
@@ -129,7 +130,7 @@ class ExampleRun {
       row = side_by_side(unordered_, records, row, std::min(row + unordered_rounds * kLanes, rows_));
       rest = row > stop + kLanes ? 1 : std::min(2 * rest + kLanes, kLongestRest);
     }
-    finish_lines_past_cache();
+    finish_streaming();
     result_.unknown_keys = writer_.take_unknown_keys();
     result_.lists = writer_.take_lists();
     return std::move(result_);

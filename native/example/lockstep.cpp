@@ -1,5 +1,7 @@
 #include "example/lockstep.h"
 
+#include "core/streaming.h"
+
 namespace headrace {
 
 namespace {
@@ -82,7 +84,7 @@ inline bool Lockstep::read_vectors(const Step& step, size_t first) {
   const size_t stride = step.stride;
   const uint8_t* const learnt = step.learnt;
   uint8_t* to = step.column + first * stride;
-  const bool whole_lines = (reinterpret_cast<uintptr_t>(to) | stride | size) % 64 == 0;
+  const bool whole_lines = (reinterpret_cast<uintptr_t>(to) | stride | size) % kCacheLine == 0;
   uint64_t difference = 0;
   for (size_t lane = 0; lane < kLanes; ++lane, to += stride) {
     if (HR_UNLIKELY(prefix + size > rests_[lane].size())) return false;
@@ -94,9 +96,9 @@ inline bool Lockstep::read_vectors(const Step& step, size_t first) {
       difference |= load<uint64_t>(entry + at) ^ load<uint64_t>(learnt + at);
     }
     if (whole_lines) {
-      for (size_t at = 0; at < size; at += 64) {
+      for (size_t at = 0; at < size; at += kCacheLine) {
         prefetch(from, ahead_[lane] + at);
-        copy_line_past_cache(to + at, from + at);
+        stream_line(to + at, from + at);
       }
       continue;
     }

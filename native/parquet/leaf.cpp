@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/streaming.h"
+
 namespace headrace::parquet {
 namespace {
 
@@ -38,8 +40,7 @@ void pick(View dictionary, const uint32_t* indices, size_t count, uint8_t* to) {
 #pragma GCC unroll 8
     for (size_t at = 0; at < count; ++at) __builtin_prefetch(dictionary.begin + indices[at] * sizeof(T), 0, 2);
   }
-#pragma GCC unroll 8
-  for (size_t at = 0; at < count; ++at) store(to + at * sizeof(T), load<T>(dictionary.begin + indices[at] * sizeof(T)));
+  stream_values<T>(to, count, [=](size_t at) { return load<T>(dictionary.begin + indices[at] * sizeof(T)); });
 }
 
 }  // namespace

@@ -2,13 +2,13 @@
 #include <optional>
 
 #include "arrays.h"
+#include "core/streaming.h"
 #include "support.h"
 
 namespace headrace {
 namespace {
 
 constexpr size_t kLargestColumn = size_t{256} << 10;  // they share their memory, so one that is kept pins the others
-constexpr size_t kCacheLine = 64;
 
 // A column of the result, and the arrays that it comes from.
 struct Column {
