@@ -61,21 +61,6 @@ class Sizer {
   Arrays arrays_;
 };
 
-// Appends examples and their sizes, until there are `most` or they take `room` bytes. True if the iterator ended.
-bool take(nb::handle iterator, size_t most, int64_t room, nb::handle inside, nb::list examples, nb::list sizes) {
-  if (!PyIter_Check(iterator.ptr())) throw nb::type_error("not an iterator");
-  Sizer sizer(inside);
-  while (room > 0 && examples.size() < most) {
-    const nb::object example = nb::steal(PyIter_Next(iterator.ptr()));
-    if (!example.is_valid()) return PyErr_Occurred() ? throw nb::python_error() : true;
-    const int64_t size = sizer.size_of(example.ptr());
-    examples.append(example);
-    sizes.append(size);
-    room -= size;
-  }
-  return false;
-}
-
 // The example that each ref names: an index into `chunks` (high 32 bits) and a place in that list.
 nb::list gather(nb::list chunks, nb::handle refs_object) {
   const Borrowed refs(refs_object);
@@ -206,7 +191,28 @@ bool fill_rows(nb::list examples, nb::handle table_object) {
   return writer.full();
 }
 
-// The reverse, into an array for each leaf.
+// Takes examples until `sizes` has one for each, or they take `room` bytes. True if the iterator ended.
+// For as long as they are like a `model`, they become rows of `table`. The others are appended to `examples`.
+bool take(nb::handle iterator, int64_t room, nb::handle inside, nb::handle sizes_object, nb::list examples,
+          nb::handle model, nb::handle table_object) {
+  if (!PyIter_Check(iterator.ptr())) throw nb::type_error("not an iterator");
+  const Borrowed sizes(sizes_object, true), table(table_object, true);
+  Sizer sizer(inside);
+  LeafWriter writer(table);
+  bool alike = !model.is_none();
+  const int64_t model_size = alike ? sizer.size_of(model.ptr()) : 0;
+  for (size_t count = 0; room > 0 && count < sizes.size<int64_t>(); ++count) {
+    const nb::object example = nb::steal(PyIter_Next(iterator.ptr()));
+    if (!example.is_valid()) return PyErr_Occurred() ? throw nb::python_error() : true;
+    alike = alike && writer.write(example.ptr(), model.ptr());
+    const int64_t size = alike ? model_size : sizer.size_of(example.ptr());
+    if (!alike) examples.append(example);
+    room -= sizes.data<int64_t>()[count] = size;
+  }
+  return false;
+}
+
+// The reverse of `fill_rows`, into an array for each leaf.
 void split_rows(nb::handle table_object, size_t count, nb::list columns) {
   const Borrowed table(table_object);
   size_t start = 0;
@@ -226,7 +232,7 @@ const Bindings bindings([](nb::module_& parent) {
   module.def(
       "size_of", [](nb::handle value, nb::handle inside) { return Sizer(inside).size_of(value.ptr()); },
       "value"_a.none(), "inside"_a);
-  module.def("take", take, "iterator"_a, "most"_a, "room"_a, "inside"_a, "examples"_a, "sizes"_a);
+  module.def("take", take, "iterator"_a, "room"_a, "inside"_a, "sizes"_a, "examples"_a, "model"_a.none(), "table"_a);
   module.def("gather", gather, "chunks"_a, "refs"_a);
   module.def("gather_rows", gather_rows, "chunks"_a, "refs"_a, "rows"_a);
   module.def("fields_of", fields_of, "examples"_a);

@@ -105,3 +105,15 @@ def test_only_small_quick_batches_are_made_several_at_a_time(make, most_ahead):
 
 def test_a_batch_that_cannot_be_measured_is_delivered():
     assert len(list(hr.Loader([torch.eye(2).to_sparse()] * 4, 2))) == 2
+
+
+def test_examples_that_became_rows_come_before_an_error():
+    def failing(_):
+        yield from ({"id": id} for id in range(1000))
+        raise ValueError("no more")
+
+    ids = []
+    with pytest.raises(ValueError, match="after 1,000 examples"):
+        for batch in hr.Loader(hr.stream(failing, 1), 50):
+            ids += batch["id"].tolist()
+    assert ids == list(range(1000))

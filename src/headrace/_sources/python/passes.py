@@ -16,7 +16,7 @@ from headrace._order.seeding import generator, takes_rng
 from headrace._sources.python.examples import inside, pickle_each
 from headrace._sources.python.held import HeldExamples
 from headrace._sources.python.marks import from_json, to_json
-from headrace._sources.python.rows import to_rows
+from headrace._sources.python.rows import ByteRows, to_rows
 from headrace._types import Ints, Json
 from headrace._workers.processes import here
 
@@ -24,6 +24,7 @@ _HANDFUL_BYTES = 2 << 20
 _CALL_BYTES, _CALL_SECONDS = 512 << 10, 0.005
 _LARGEST_ROW = 1024  # bytes of an example from which making a row of it costs more than it saves
 _MARK_VERSION = 1
+_UNTAKEN = np.iinfo(np.int64).min
 AGAIN = "Pass hr.stream(lambda _: make_iterator(), 1), or an object with __iter__, so that it can be opened again."
 _reading = threading.local()
 
@@ -89,13 +90,26 @@ class _Taken(NamedTuple):
     """A handful as the stream gave it."""
 
     examples: list[Any]
-    sizes: list[int]
+    sizes: Ints
     first: int
     mark: Json
     last: bool
+    rows: ByteRows | None  # in place of the examples
 
     def held_as(self, examples: HeldExamples) -> Handful:
-        return Handful(examples, np.array(self.sizes, np.int64), self.first, self.mark, self.last)
+        return Handful(examples, self.sizes, self.first, self.mark, self.last)
+
+
+class _Model(NamedTuple):
+    """Examples that are like this one become rows as they come, so that each reuses the memory of the last."""
+
+    example: Any
+    layout: str
+    width: int
+
+    @classmethod
+    def of(cls, rows: ByteRows) -> "_Model":
+        return cls(ByteRows(rows.layout, rows.table[:1]).examples()[0], rows.layout, rows.table.shape[1])
 
 
 class Pass:
@@ -104,6 +118,7 @@ class Pass:
     def __init__(self, opener: Opener, shard: int, key: int, most: int, mark: Json) -> None:
         self._shard, self._key, self._most = shard, key, most
         self._error: Exception | None = None
+        self._model: _Model | None = None
         if mark is not None and mark[0] != _MARK_VERSION:
             raise StateError(f"The state of shard {shard} has format version {mark[0]}. Upgrade Headrace.")
         self._count: int = mark[1] if mark else 0
@@ -140,19 +155,21 @@ class Pass:
     def take(self, *, as_rows: bool) -> Handful:
         """With `as_rows`, small examples become rows of bytes if they can."""
         taken = self._take()
-        rows = to_rows(taken.examples) if as_rows and sum(taken.sizes[:1]) <= _LARGEST_ROW else None
+        if (rows := taken.rows) is None:
+            rows = to_rows(taken.examples) if as_rows and sum(taken.sizes[:1]) <= _LARGEST_ROW else None
+            self._model = rows and _Model.of(rows)
         return taken.held_as(HeldExamples(rows or taken.examples, packed=False))
 
     def take_packed(self) -> list[Handful]:
         """In a worker: as many handfuls as are small and quick, since a call costs as much as making one."""
         end, taken = perf_counter() + _CALL_SECONDS, [self._take()]
-        size = sum(taken[0].sizes)
+        size = taken[0].sizes.sum()
         while size < _CALL_BYTES and perf_counter() < end and not taken[-1].last and self._error is None:
             more = self._take()
-            size += sum(more.sizes)
+            size += more.sizes.sum()
             if more.mark is None and not more.last:  # no state can tell where it began
                 taken[-1].examples.extend(more.examples)
-                taken[-1].sizes.extend(more.sizes)
+                taken[-1] = taken[-1]._replace(sizes=np.concatenate([taken[-1].sizes, more.sizes]))
             else:
                 taken.append(more)
         return [
@@ -165,15 +182,20 @@ class Pass:
             raise self._error
         first, mark = self._count, self._mark()
         examples: list[Any] = []
-        sizes: list[int] = []
-        last = False
+        (model, layout, width), last = self._model or (None, "", 0), False
+        sizes, table = np.full(self._most, _UNTAKEN), np.empty((self._most, width), np.uint8)
         here.seed(derive(self._key, first))
         _reading.divided = self._divided
         try:
-            last = samples.take(self._iterator, self._most, _HANDFUL_BYTES, inside, examples, sizes)
+            last = samples.take(self._iterator, _HANDFUL_BYTES, inside, sizes, examples, model, table)
         except Exception as error:
-            error.add_note(f"This was raised by shard {self._shard}, after {first + len(examples):,} examples.")
             self._error = error
         _reading.divided = False
-        self._count += len(examples)
-        return _Taken(examples, sizes, first, mark, last)
+        sizes = sizes[sizes != _UNTAKEN]
+        self._count += len(sizes)
+        if self._error is not None:
+            self._error.add_note(f"This was raised by shard {self._shard}, after {self._count:,} examples.")
+        rows = ByteRows(layout, table[: len(sizes) - len(examples)]) if len(sizes) > len(examples) else None
+        if rows is not None and examples:
+            examples, rows = rows.examples() + examples, None
+        return _Taken(examples, sizes, first, mark, last, rows)
