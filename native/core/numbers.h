@@ -25,7 +25,7 @@ enum class Number : uint8_t {
 size_t size_of(Number type);
 inline bool is_float(Number type) { return type >= Number::kFloat32 && type <= Number::kBfloat16; }
 
-// Decodes a packed run that ends with a whole varint. `to` has room for a value per byte, and the run is padded
+// Decodes a packed run that ends with a whole varint. `to` has room for a value per byte, and both are padded
 // like a Block. Returns the number of values, or -1 if one is longer than ten bytes.
 ptrdiff_t unpack_varints(View run, int64_t* to);
 

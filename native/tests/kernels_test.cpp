@@ -109,7 +109,8 @@ void any_set_bit_is_noticed() {
 void varints_unpack_to_what_was_packed() {
   for (size_t count = 0; count < 300; ++count) {
     std::vector<int64_t> values(count);
-    std::generate(values.begin(), values.end(), random_integer);
+    const uint64_t mask = UINT64_MAX >> (count % 2 ? 0 : 64 - 7 * (1 + count % 5));  // short ones have their own ways
+    std::generate(values.begin(), values.end(), [&] { return static_cast<uint64_t>(random_integer()) & mask; });
     Bytes packed;
     for (uint64_t value : values) {
       for (; value >= 0x80; value >>= 7) packed.push_back(static_cast<uint8_t>(value | 0x80));
@@ -118,7 +119,7 @@ void varints_unpack_to_what_was_packed() {
     const Block padded(packed.size());
     std::fill_n(std::copy(packed.begin(), packed.end(), padded.data()), kPadding, 1);
     View run{padded.data(), padded.data() + packed.size()};
-    std::vector<int64_t> unpacked(packed.size());
+    std::vector<int64_t> unpacked(packed.size() + kPadding / sizeof(int64_t));
     CHECK(unpack_varints(run, unpacked.data()) == static_cast<ptrdiff_t>(count));
     CHECK(std::equal(values.begin(), values.end(), unpacked.begin()));
     uint64_t taken;
@@ -130,7 +131,7 @@ void a_varint_of_eleven_bytes_is_refused() {
   const Block padded(11);
   std::fill_n(std::fill_n(padded.data(), 10, 0x80), 1 + kPadding, 0);
   View run{padded.data(), padded.data() + 11};
-  int64_t unpacked[11];
+  int64_t unpacked[11 + kPadding / sizeof(int64_t)];
   uint64_t taken;
   CHECK(unpack_varints(run, unpacked) == -1);
   CHECK(!take_varint(run, taken));

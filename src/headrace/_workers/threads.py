@@ -36,8 +36,9 @@ class Scope:
 
     def __init__(self, meter: Meter) -> None:
         self.closed = False
+        self.inherited = False  # this process is a fork, which has none of the threads and may find their locks held
         self.running: set[Task[Any]] = set()
-        self._meter, self._pid = meter, os.getpid()
+        self._meter = meter
         self._threads: list[threading.Thread] = []
         self._on_close: list[Callable[[], None]] = []
         self._lock = threading.RLock()
@@ -65,11 +66,6 @@ class Scope:
         if self.closed:
             raise Cancelled
 
-    @property
-    def inherited(self) -> bool:
-        """Whether this process is a fork, which has none of the threads and may find their locks held."""
-        return self._pid != os.getpid()
-
     def close(self) -> None:
         if self.inherited:
             return
@@ -90,7 +86,15 @@ class Scope:
 
 _scopes: weakref.WeakSet[Scope] = weakref.WeakSet()
 _unscoped: "set[Task[Any]]" = set()  # the running tasks that no scope has
-os.register_at_fork(after_in_child=_unscoped.clear)
+
+
+def _after_fork() -> None:
+    _unscoped.clear()
+    for scope in list(_scopes):
+        scope.inherited = True
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 @atexit.register
