@@ -70,7 +70,8 @@ __attribute__((target("avx512f,avx512bw,avx512vbmi,avx512vbmi2,bmi,bmi2,popcnt")
 // For each byte of flags, the places of those that are set.
 constexpr auto kPlaces = [] {
   std::array<uint64_t, 256> places{};
-  for (size_t flags = 1; flags < 256; ++flags) places[flags] = places[flags & (flags - 1)] << 8 | __builtin_ctzll(flags);
+  for (size_t flags = 1; flags < 256; ++flags)
+    places[flags] = places[flags & (flags - 1)] << 8 | __builtin_ctzll(flags);
   return places;
 }();
 
@@ -89,13 +90,16 @@ HR_VECTOR_TARGET size_t unpack_shorter_varints(View& run, int64_t* to) {
     const uint64_t starts = ~(continued << 1);
     uint64_t flags = _bzhi_u64(starts, size);
     for (const uint8_t* from = at; flags; flags >>= 8, from += 8) {
-      const __m256i places = _mm256_shuffle_epi8(_mm256_set1_epi64x(static_cast<int64_t>(kPlaces[flags & 0xff])), each_place);
+      const __m256i places =
+          _mm256_shuffle_epi8(_mm256_set1_epi64x(static_cast<int64_t>(kPlaces[flags & 0xff])), each_place);
       const __m256i bytes = _mm256_broadcastsi128_si256(__m128i(load<Bytes16>(from)));
       const auto words = Words8(_mm256_shuffle_epi8(bytes, __m256i(Words8(places) + 0x03020100)));
       const Words8 lasts = ~words & 0x80808080, digits = words & (lasts ^ (lasts - 1)) & 0x7f7f7f7f;
-      const __m256i values = _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi16(-0x7fff), __m256i(digits)), _mm256_set1_epi32(0x40000001));
+      const __m256i values = _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi16(-0x7fff), __m256i(digits)),
+                                               _mm256_set1_epi32(0x40000001));
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), _mm256_cvtepu32_epi64(_mm256_castsi256_si128(values)));
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + 4), _mm256_cvtepu32_epi64(_mm256_extracti128_si256(values, 1)));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + 4),
+                          _mm256_cvtepu32_epi64(_mm256_extracti128_si256(values, 1)));
       out += __builtin_popcountll(flags & 0xff);
     }
     at += size + __builtin_ctzll(starts >> size);

@@ -24,9 +24,8 @@ class KeyTable {
 
     uint64_t hash(const uint8_t* key, size_t size) const {
       uint64_t sum = size;
-      for (; size > 8; key += 8, size -= 8) sum = ((sum ^ load<uint64_t>(key)) * multiplier) >> 7;
-      sum = (sum ^ (load<uint64_t>(key) & kFirstBytes[size])) * multiplier;
-      return (sum ^ (sum >> 32)) * multiplier;
+      for (; HR_UNLIKELY(size > 8); key += 8, size -= 8) sum = ((sum ^ load<uint64_t>(key)) * multiplier) >> 7;
+      return (sum ^ (load<uint64_t>(key) & kFirstBytes[size])) * multiplier;
     }
     uint64_t hash(std::string key) const {
       const size_t size = key.size();

@@ -1,9 +1,13 @@
 #include "example/unordered.h"
 
+#include <functional>
+#include <numeric>
+
 namespace headrace {
 namespace {
 
-// A record without the key gets an entry that holds the fallback.
+constexpr size_t kAhead = 8;  // records
+
 struct LocatedEntries {
   const uint8_t* const* entries;
 
@@ -22,7 +26,7 @@ __attribute__((noinline)) const uint8_t* Unordered::locate_slowly(View entries, 
   if (slot == KeyTable::kAbsent) {
     writer_.note_unknown(key);
   } else if (decoder_.scalars_[slot].usable()) {
-    if (std::exchange(entries_[slot * kLanes + lane], entry)) return nullptr;
+    entries_[slot * kLanes + lane] = entry;
     ++located_;
   } else {
     values_[slot * kLanes + lane] = value;
@@ -30,23 +34,24 @@ __attribute__((noinline)) const uint8_t* Unordered::locate_slowly(View entries, 
   return entries.begin;
 }
 
-// An entry is taken for a scalar by its key's hash alone. `read_located` checks it, so none may replace another.
-inline bool Unordered::locate(View record, size_t lane) {
+// An entry is taken for a scalar by its key's hash alone, and `read_located` checks it.
+inline bool Unordered::locate(View record, View following, size_t lane) {
   View body;
   if (!open_features(record, body)) return false;
   const KeyTable::Hasher hasher = decoder_.feature_keys_.hasher();
   const ExampleDecoder::ScalarBucket* const buckets = decoder_.scalar_buckets_.data();
   const uint8_t** const entries = entries_.data() + lane;
-  uintptr_t replaced = 0;
+  const size_t ahead = reinterpret_cast<uintptr_t>(following.begin) - reinterpret_cast<uintptr_t>(record.begin);
   size_t count = 0;
   const uint8_t* at = body.begin;
   while (at < body.end) {
     const size_t size = at[1] + size_t{2}, key_size = at[3];
+    prefetch(at, ahead);
     if (HR_LIKELY(size < 0x80 && key_size <= ScalarEntry::kLongestKey)) {
       const uint64_t hash = hasher.hash(at + 4, key_size);
       const ExampleDecoder::ScalarBucket& bucket = buckets[hasher.bucket(hash)];
       if (HR_LIKELY(bucket.hash == hash)) {
-        replaced |= reinterpret_cast<uintptr_t>(std::exchange(entries[bucket.slot * kLanes], at));
+        entries[bucket.slot * kLanes] = at;
         ++count;
         at += size;
         continue;
@@ -54,8 +59,10 @@ inline bool Unordered::locate(View record, size_t lane) {
     }
     if (!(at = locate_slowly({at, body.end}, lane))) return false;
   }
+  prefetch(following.end, -size_t{64});  // in case it is longer than this one
+  prefetch(following.end, 0);
   located_ += count;
-  return at == body.end && !replaced;
+  return at == body.end;
 }
 
 bool Unordered::read_located(size_t first) {
@@ -65,10 +72,8 @@ bool Unordered::read_located(size_t first) {
       if (slot.deferred) continue;
       const Field& field = decoder_.fields_[slot.fields[0]];
       if (const ScalarEntry& scalar = decoder_.scalars_[index]; scalar.usable()) {
-        const uint8_t** const entries = &entries_[index * kLanes];
-        const uint8_t* const absent = reinterpret_cast<const uint8_t*>(slot.absent_entry.data());
-        for (size_t lane = 0; lane < kLanes; ++lane) entries[lane] = entries[lane] ? entries[lane] : absent;
-        if (!read_scalars(ops, scalar, LocatedEntries{entries}, writer_.cell(field, first), field.stride)) return false;
+        const LocatedEntries entries{&entries_[index * kLanes]};
+        if (!read_scalars(ops, scalar, entries, writer_.cell(field, first), field.stride)) return false;
         continue;
       }
       for (size_t lane = 0; lane < kLanes; ++lane) {
@@ -81,16 +86,23 @@ bool Unordered::read_located(size_t first) {
 
 bool Unordered::read(const View* records, size_t first) {
   const size_t cells = decoder_.slots_.size() * kLanes;
-  entries_.resize(cells);
-  std::memset(entries_.data(), 0, cells * sizeof entries_[0]);
+  for (size_t cell = absent_.size(); cell < cells; ++cell) {
+    absent_.push_back(reinterpret_cast<const uint8_t*>(decoder_.slots_[cell / kLanes].absent_entry.data()));
+  }
+  entries_ = absent_;
   if (decoder_.scalar_count_ + 1 < decoder_.slots_.size()) values_.assign(cells, View{});
   located_ = 0;
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    prefetch(records[lane + kLanes]);
-    if (!locate(records[lane], lane)) return false;
-  }
+  const bool sound = with_ops([this, records](auto) {
+    for (size_t lane = 0; lane < kLanes; ++lane) {
+      if (!values_.empty()) prefetch(records[lane + kAhead]);  // `locate` fetches only where entries start
+      if (!locate(records[lane], records[lane + kAhead], lane)) return false;
+    }
+    // An entry that another has replaced would go unchecked.
+    return located_ == std::inner_product(entries_.begin(), entries_.end(), absent_.begin(), size_t{0}, std::plus(),
+                                          std::not_equal_to());
+  });
   // An absent scalar costs as much here as one that is there, so sparse records are better taken one by one.
-  return 4 * located_ >= decoder_.scalar_count_ * kLanes && read_located(first);
+  return sound && 4 * located_ >= decoder_.scalar_count_ * kLanes && read_located(first);
 }
 
 }  // namespace headrace

@@ -16,15 +16,16 @@ class Unordered {
   View value(uint32_t slot, size_t lane) const { return values_[slot * kLanes + lane]; }
 
  private:
-  bool locate(View record, size_t lane);
+  bool locate(View record, View following, size_t lane);
   const uint8_t* locate_slowly(View entries, size_t lane);
   bool read_located(size_t first);
 
   const ExampleDecoder& decoder_;
   ValueWriter& writer_;
-  // By slot and lane, and null where the record lacks the key.
+  // By slot and lane.
   std::vector<const uint8_t*> entries_;  // of scalars
-  std::vector<View> values_;             // of all else
+  std::vector<const uint8_t*> absent_;   // what stands there if the record lacks the key
+  std::vector<View> values_;             // of all else, or null
   size_t located_ = 0;                   // scalars
 };
 

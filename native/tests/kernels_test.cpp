@@ -8,11 +8,11 @@
 #include "check.h"
 #include "core/crc32c.h"
 #include "core/crc32c_paths.h"
-#include "example/decoder.h"
-#include "example/encoder.h"
 #include "core/gather.h"
 #include "core/shuffle.h"
 #include "core/simd.h"
+#include "example/decoder.h"
+#include "example/encoder.h"
 #include "tfrecord/frame.h"
 #include "tfrecord/range.h"
 
