@@ -171,7 +171,7 @@ void encoded_examples_are_framed_and_decoded() {
   const View file = view_of(frames.data);
   Array<size_t> found;
   size_t at = 0;
-  CHECK(frame_records(file, at, file.size(), found) == FrameStop::kIncomplete);
+  CHECK(frame_records(file, at, file.size(), 0, found) == FrameStop::kIncomplete);
   CHECK(at == file.size() && found.size() == values.size());
   CHECK(find_header({file.begin + 1, file.end}) == file.begin + found[1]);
   std::vector<View> views;

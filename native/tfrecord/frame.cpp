@@ -1,5 +1,7 @@
 #include "tfrecord/frame.h"
 
+#include <algorithm>
+
 #include "core/crc32c.h"
 #include "core/crc32c_paths.h"
 
@@ -8,6 +10,8 @@ namespace {
 
 // Far above any real record, and low enough that sums of lengths and offsets cannot overflow.
 constexpr uint64_t kImpossibleLength = uint64_t{1} << 48;
+
+constexpr size_t kPiece = 1024;  // a longer burst of prefetches would stall
 
 template <class Crc>
 bool check_header(Crc crc, const uint8_t* at) {
@@ -35,14 +39,21 @@ const uint8_t* find_header(View data) {
   });
 }
 
-FrameStop frame_records(View data, size_t& at, size_t limit, Array<size_t>& found) {
+FrameStop frame_records(View data, size_t& at, size_t limit, size_t upcoming, Array<size_t>& found) {
   const size_t size = data.size();
   size_t* const first = found.room((size - at) / kFramingSize);
   size_t* to = first;
   size_t next = at;
-  const FrameStop stop = with_crc([&, data, size, limit](auto crc) {
+  const FrameStop stop = with_crc([&, data, size, limit, upcoming](auto crc) {
     size_t here = next;
     size_t* out = to;
+    const uint8_t* const start = data.begin + here;
+    size_t fetched = 0;
+    const auto sum_and_fetch = [&](uint32_t state, const uint8_t* from, size_t count) {
+      const size_t due = std::min(static_cast<size_t>(from - start) + count, upcoming);
+      for (; fetched < due; fetched += 64) __builtin_prefetch(data.end + fetched, 1);
+      return crc.extend(state, from, count);
+    };
     const auto leave = [&](FrameStop reason) {
       next = here;
       to = out;
@@ -54,7 +65,11 @@ FrameStop frame_records(View data, size_t& at, size_t limit, Array<size_t>& foun
       if (HR_UNLIKELY(here >= limit)) return leave(FrameStop::kLimit);
       const uint64_t length = load<uint64_t>(header);
       if (HR_UNLIKELY(length + kFramingSize > size - here)) break;
-      const uint32_t computed = mask_crc(~crc.extend(~0u, header + kHeaderSize, length));
+      const uint8_t* from = header + kHeaderSize;
+      size_t left = length;
+      uint32_t state = ~0u;
+      for (; left >= 2 * kPiece; left -= kPiece, from += kPiece) state = sum_and_fetch(state, from, kPiece);
+      const uint32_t computed = mask_crc(~sum_and_fetch(state, from, left));
       if (HR_UNLIKELY(computed != load<uint32_t>(header + kHeaderSize + length))) return leave(FrameStop::kBadPayload);
       *out++ = here;
       here += length + kFramingSize;

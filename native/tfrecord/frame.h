@@ -22,6 +22,9 @@ enum class FrameStop {
 
 // Verifies the records of `data` from offset `at`, appends the offset of each to `found`, and leaves `at` at the
 // record that stopped it. Records that start at or past `limit` are not taken.
-FrameStop frame_records(View data, size_t& at, size_t limit, Array<size_t>& found);
+//
+// Checksumming leaves memory idle, and the system fills a buffer much faster if it is in the cache. So this meanwhile
+// fetches up to `upcoming` bytes behind `data`, where the next read will go.
+FrameStop frame_records(View data, size_t& at, size_t limit, size_t upcoming, Array<size_t>& found);
 
 }  // namespace headrace

@@ -127,7 +127,9 @@ void Scanner::scan(int64_t stop) {
   while (true) {
     size_t at = static_cast<size_t>(position_ - base_);
     const size_t known = found_.size();
-    FrameStop reason = frame_records({buffer_.data(), buffer_.data() + filled_}, at, limit, found_);
+    const auto planned = static_cast<size_t>(std::max<int64_t>(planned_end_ - buffered_end(), 0));
+    const size_t upcoming = std::min(planned, buffer_.capacity() - filled_);
+    FrameStop reason = frame_records({buffer_.data(), buffer_.data() + filled_}, at, limit, upcoming, found_);
     position_ = base_ + static_cast<int64_t>(at);
     // A record over the limit may have fitted in the buffer by chance; the outcome must not depend on that.
     for (size_t i = known; filled_ > options_.max_record && i < found_.size(); ++i) {
