@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from inflaters import drain
 from report import Report
 from turns import speeds
 from workloads import VIDEO, WORKLOADS, Workload, shards
 from yardstick import Pipeline, headrace_pipeline
-from zlib_ng import zlib_ng
 
 from headrace import _native
+from headrace._storage.compression.addresses import crc32_address
 
 CORES = len(os.sched_getaffinity(0))
 STEP = 1 << 20
@@ -32,11 +33,9 @@ def read_and_checksum(path: str) -> int:
 
 
 def inflate(path: str, records: int) -> int:
-    buffer = bytearray(STEP)
+    """With Headrace's own inflater."""
     with open(path, "rb", buffering=0) as file:
-        inflater = zlib_ng._GzipReader(file, 512 << 10)  # which writes straight into the buffer
-        while inflater.readinto(buffer):
-            pass
+        drain(_native.GzipReader(lambda _, buffer: file.readinto(buffer), crc32_address()).readinto)
     return records
 
 

@@ -45,11 +45,12 @@ class FileDecoder:
         )
 
     def row_bytes(self) -> float:
-        self._fileset.features()
-        for format, records in self._probe.small_samples():
-            if len(records):
-                return self._memo.once("row_bytes", partial(self._decoder(format).row_bytes, records))
-        return 1.0
+        def measure() -> float:
+            self._fileset.features()
+            samples = self._probe.small_samples()
+            return next((self._decoder(format).row_bytes(records) for format, records in samples if len(records)), 1.0)
+
+        return self._memo.once("row_bytes", measure)
 
     def any_fits(self, records: RecordSet) -> bool:
         """Whether any of the records fits the features."""
