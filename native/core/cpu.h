@@ -6,7 +6,7 @@ namespace headrace {
 struct Cpu {
   bool crc32c = false;   // SSE 4.2 with carry-less multiplication, or the Arm CRC extension
   bool wide = false;     // AVX-512 with byte permutations and carry-less multiplication
-  bool vectors = false;  // AVX2 with BMI, or NEON
+  bool vectors = false;  // AVX2 with BMI and LZCNT, or NEON
 };
 
 const Cpu& cpu();

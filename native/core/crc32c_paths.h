@@ -80,7 +80,7 @@ struct HardwareCrc {
 #if defined(__x86_64__)
  protected:
   // The CRC and the multiply instructions run on different units, so each round gives both a share:
-  // 32 bytes to two lanes of carry-less folding, and kWords words to each of three chains of CRC instructions.
+  // 32 bytes to two lanes of carry-less folding, and kWords words to each of kChains chains of CRC instructions.
   static constexpr size_t kChains = 3, kWords = 4, kRound = 32 + kChains * 8 * kWords, kMostRounds = 32;
 
   // kShift[n] is x^(64 n - 33): multiplying by it moves a value n words further from the end.
@@ -101,6 +101,7 @@ struct HardwareCrc {
 
   static __m128i lane_at(const uint8_t* data) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(data)); }
 
+  // A state, as a word to be summed so many words later.
   HR_CRC_TARGET static __m128i moved(uint32_t state, size_t words) {
     return _mm_clmulepi64_si128(_mm_cvtsi32_si128(static_cast<int>(state)),
                                 _mm_cvtsi32_si128(static_cast<int>(kShift[words])), 0x00);

@@ -84,6 +84,7 @@ inline bool Lockstep::read_vectors(const Step& step, size_t first) {
   const size_t stride = step.stride;
   const uint8_t* const learnt = step.learnt;
   uint8_t* to = step.column + first * stride;
+  // Streamed lines are finished at the end of the run.
   const bool whole_lines = (reinterpret_cast<uintptr_t>(to) | stride | size) % kCacheLine == 0;
   uint64_t difference = 0;
   for (size_t lane = 0; lane < kLanes; ++lane, to += stride) {

@@ -205,7 +205,7 @@ class _Held(File):
 
 def _copy(data: memoryview, buffer: memoryview) -> int:
     count = min(len(data), len(buffer))
-    buffer.cast("B")[:count] = data[:count]
+    _native.copy(data[:count], buffer)
     return count
 
 
