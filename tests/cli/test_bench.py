@@ -16,6 +16,6 @@ def test_bench_reports_a_rate_its_stages_and_advice(command, clicks):
 
 def test_bench_names_decompression_when_that_takes_longest(command, tmp_path, monkeypatch):
     hr.write(tmp_path / "a.gz", [b"record"] * 40)
-    PlantedClock(monkeypatch).slow_down(deflate._RawFile, "readinto")  # before its own timing starts
+    PlantedClock(monkeypatch).slow_down(deflate._Fetcher, "read_into")  # before its own timing starts
     report = command.json("bench", tmp_path, "--raw", "--no-shuffle", "-b", 8, "--seconds", 3)
     assert report["bottleneck"] == "inflate" and "uncompressed" in report["advice"]

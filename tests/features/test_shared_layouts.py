@@ -116,6 +116,17 @@ def test_runs_of_floats(width):
     assert joined.tolist() == [list(record.values())[::-1] for record in records]
 
 
+@pytest.mark.parametrize("width", [15, 16, 48, 128])
+def test_vectors_that_fill_cache_lines(width):
+    vectors = [[id + at / 256 for at in range(width)] for id in range(ROWS)]
+    encoded = [example({"v": vector, "pad": b"x" * (id % 7)}) for id, vector in enumerate(vectors)]
+    specs = {"v": hr.Fixed("float32", (width,))}
+    assert hr.decode(encoded, specs)["v"].tolist() == vectors
+    encoded[20] = example({"v": [*vectors[20], 0.0], "pad": b""})
+    with pytest.raises(hr.SchemaError, match=f"Record 20: feature 'v' .*holds {width + 1}"):
+        hr.decode(encoded, specs)
+
+
 def test_every_byte_in_a_run_of_floats_counts():
     record = wide_record(1, 17)
     sound, parts = example(record), dict.fromkeys(record, hr.Fixed("float32", default=-1))

@@ -62,7 +62,7 @@ def test_a_slow_store(tmp_path, clock, format):
 
 
 def test_heavy_compression(tmp_path, clock):
-    clock.slow_down(deflate._RawFile, "readinto")  # before its own timing starts
+    clock.slow_down(deflate._Fetcher, "read_into")  # before its own timing starts
     stats = stats_after(hr.dataset(write_records(tmp_path / "part", [{"id": 0}] * 1000, "gzip")))
     assert stats["bottleneck"] == "inflate"
     assert "interleave" in stats["advice"]
