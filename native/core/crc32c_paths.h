@@ -9,7 +9,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 #define HR_CRC_TARGET __attribute__((target("sse4.2,pclmul")))
-#define HR_WIDE_CRC_TARGET __attribute__((target("sse4.2,pclmul,avx512f,avx512vl,avx512bw,vpclmulqdq")))
+#define HR_WIDE_CRC_TARGET __attribute__((target("sse4.2,pclmul,avx512f,avx512vl,avx512bw,vpclmulqdq,bmi2")))
 #elif defined(__aarch64__) && defined(__clang__)
 #define HR_CRC_TARGET __attribute__((target("crc")))
 #elif defined(__aarch64__)

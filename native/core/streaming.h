@@ -9,15 +9,20 @@ namespace headrace {
 constexpr size_t kCacheLine = 64;
 
 // `to` is the start of a cache line.
-inline void stream_line(uint8_t* to, const uint8_t* from) {
-#if defined(__x86_64__)
-  for (size_t at = 0; at < kCacheLine; at += sizeof(Bytes16)) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), __m128i(load<Bytes16>(from + at)));
-  }
-#else
+template <class Ops>
+void stream_line(Ops, uint8_t* to, const uint8_t* from) {
   std::memcpy(to, from, kCacheLine);
-#endif
 }
+
+#if defined(__x86_64__)
+// Both halves are loaded first, so that the line does not wait half written.
+HR_VECTOR_TARGET inline void stream_line(VectorOps, uint8_t* to, const uint8_t* from) {
+  const auto* const halves = reinterpret_cast<const __m256i*>(from);
+  const __m256i first = _mm256_loadu_si256(halves), second = _mm256_loadu_si256(halves + 1);
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(to), first);
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(to) + 1, second);
+}
+#endif
 
 // Only after this may another thread read what was streamed.
 inline void finish_streaming() {
@@ -35,11 +40,14 @@ void stream_values(uint8_t* to, size_t count, Value value) {
     for (; at < count && reinterpret_cast<uintptr_t>(to + at * sizeof(T)) % kCacheLine; ++at) {
       store<T>(to + at * sizeof(T), value(at));
     }
-    for (; at + kInLine <= count; at += kInLine) {
-      T line[kInLine];
-      for (size_t each = 0; each < kInLine; ++each) line[each] = value(at + each);
-      stream_line(to + at * sizeof(T), reinterpret_cast<const uint8_t*>(line));
-    }
+    at = with_ops([=](auto ops) mutable {
+      for (; at + kInLine <= count; at += kInLine) {
+        T line[kInLine];
+        for (size_t each = 0; each < kInLine; ++each) line[each] = value(at + each);
+        stream_line(ops, to + at * sizeof(T), reinterpret_cast<const uint8_t*>(line));
+      }
+      return at;
+    });
     finish_streaming();
   }
   for (; at < count; ++at) store<T>(to + at * sizeof(T), value(at));

@@ -79,7 +79,8 @@ void Lockstep::learn_vector(Step& step, View value) {
   step.column = writer_.cell(field, 0);
 }
 
-inline bool Lockstep::read_vectors(const Step& step, size_t first) {
+template <class Ops>
+bool Lockstep::read_vectors(Ops ops, const Step& step, size_t first) {
   const size_t prefix = static_cast<size_t>(step.vector.begin - step.learnt), size = step.vector.size();
   const size_t stride = step.stride;
   const uint8_t* const learnt = step.learnt;
@@ -91,6 +92,7 @@ inline bool Lockstep::read_vectors(const Step& step, size_t first) {
     if (HR_UNLIKELY(prefix + size > rests_[lane].size())) return false;
     const uint8_t* const entry = rests_[lane].begin;
     const uint8_t* const from = entry + prefix;
+    const size_t ahead = ahead_[lane];
     rests_[lane].begin = from + size;
     for (size_t next = 0; next < prefix; next += 8) {
       const size_t at = std::min(next, prefix - 8);
@@ -98,14 +100,14 @@ inline bool Lockstep::read_vectors(const Step& step, size_t first) {
     }
     if (whole_lines) {
       for (size_t at = 0; at < size; at += kCacheLine) {
-        prefetch(from, ahead_[lane] + at);
-        stream_line(to + at, from + at);
+        prefetch(from, ahead + at);
+        stream_line(ops, to + at, from + at);
       }
       continue;
     }
     size_t at = 0;
     for (; at + 64 <= size; at += 64) {
-      prefetch(from, ahead_[lane] + at);
+      prefetch(from, ahead + at);
       prefetch_output(to, 4 * stride + at);
       std::memcpy(to + at, from + at, 32);
       std::memcpy(to + at + 32, from + at + 32, 32);
@@ -221,7 +223,7 @@ bool Lockstep::read_round(Ops ops, const View* records, size_t first) {
       uint8_t* const to = step.column + first * step.stride;
       matched = read_scalars(ops, step.entry, NextEntries<!kShort>{rests_, ahead_}, to, step.stride);
     } else {
-      matched = step.vector.empty() ? read_others(step, following, first) : read_vectors(step, first);
+      matched = step.vector.empty() ? read_others(step, following, first) : read_vectors(ops, step, first);
     }
     if (!matched) return false;
   }

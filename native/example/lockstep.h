@@ -45,7 +45,8 @@ class Lockstep {
   void join_floats(View entries);
   bool read_floats(const Step& step, const Cell* cells, size_t first);
   void learn_vector(Step& step, View value);
-  bool read_vectors(const Step& step, size_t first);
+  template <class Ops>
+  bool read_vectors(Ops ops, const Step& step, size_t first);
   bool read_others(const Step& step, const View* following, size_t first);
 
   const ExampleDecoder& decoder_;

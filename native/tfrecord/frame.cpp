@@ -12,11 +12,30 @@ namespace {
 constexpr uint64_t kImpossibleLength = uint64_t{1} << 48;
 
 constexpr size_t kPiece = 1024;  // a longer burst of prefetches would stall
+constexpr size_t kShort = 64;
 
 template <class Crc>
 bool check_header(Crc crc, const uint8_t* at) {
   const uint64_t length = load<uint64_t>(at);
   return length < kImpossibleLength && mask_crc(~crc.word(~0u, length)) == load<uint32_t>(at + 8);
+}
+
+// Takes the short and sound records from `here` on, with few steps for each. `end` leaves room for one after it.
+template <class Crc>
+size_t frame_short(Crc crc, const uint8_t* data, size_t here, size_t end, size_t ahead, size_t*& found) {
+  size_t* out = found;
+  while (here < end) {
+    const uint8_t* const header = data + here;
+    const uint64_t length = load<uint64_t>(header);
+    if (length < 8 || length > kShort || !check_header(crc, header)) break;
+    __builtin_prefetch(header + ahead, 1);
+    if (mask_crc(~crc.extend(~0u, header + kHeaderSize, length)) != load<uint32_t>(header + kHeaderSize + length))
+      break;
+    *out++ = here;
+    here += length + kFramingSize;
+  }
+  found = out;
+  return here;
 }
 
 }  // namespace
@@ -48,6 +67,8 @@ FrameStop frame_records(View data, size_t& at, size_t limit, size_t upcoming, Ar
     size_t here = next;
     size_t* out = to;
     const uint8_t* const start = data.begin + here;
+    const size_t short_end = std::min(limit, size - std::min(size, kShort + kFramingSize));
+    const size_t ahead = upcoming >= size - here ? size - here : 0;
     size_t fetched = 0;
     const auto sum_and_fetch = [&](uint32_t state, const uint8_t* from, size_t count) {
       const size_t due = std::min(static_cast<size_t>(from - start) + count, upcoming);
@@ -73,6 +94,10 @@ FrameStop frame_records(View data, size_t& at, size_t limit, size_t upcoming, Ar
       if (HR_UNLIKELY(computed != load<uint32_t>(header + kHeaderSize + length))) return leave(FrameStop::kBadPayload);
       *out++ = here;
       here += length + kFramingSize;
+      if (length <= kShort) {
+        here = frame_short(crc, data.begin, here, short_end, ahead, out);
+        fetched = static_cast<size_t>(data.begin + here - start);
+      }
     }
     return leave(FrameStop::kIncomplete);
   });
