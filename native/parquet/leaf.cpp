@@ -38,7 +38,7 @@ void pick(View dictionary, const uint32_t* indices, size_t count, uint8_t* to) {
   // between.
   if (dictionary.size() > kSmallDictionary) {
 #pragma GCC unroll 8
-    for (size_t at = 0; at < count; ++at) __builtin_prefetch(dictionary.begin + indices[at] * sizeof(T), 0, 2);
+    for (size_t at = 0; at < count; ++at) __builtin_prefetch(dictionary.begin + indices[at] * sizeof(T));
   }
   stream_values<T>(to, count, [=](size_t at) { return load<T>(dictionary.begin + indices[at] * sizeof(T)); });
 }
