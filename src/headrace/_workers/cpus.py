@@ -54,8 +54,8 @@ def _read(path: Path) -> str:
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, waits: bool = False) -> list[R]:
-    threads = min(WAITING_THREADS if waits else usable_cpus(), len(items))
-    return list(map(function, items)) if threads <= 1 else Pool(threads).map(function, items)
+    threads = 1 if len(items) <= 1 else min(WAITING_THREADS if waits else usable_cpus(), len(items))
+    return list(map(function, items)) if threads == 1 else Pool(threads).map(function, items)
 
 
 def probe_all(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
