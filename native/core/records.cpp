@@ -37,10 +37,25 @@ void resolve_into(const std::vector<const Records*>& chunks, const int64_t* refs
 
 }  // namespace
 
+const Origins& Records::origins() const {
+  const std::lock_guard lock(*mutex_);
+  for (const auto& [stop, shard, position, data] : stretches_) {
+    const size_t first = origins_.shards.size(), count = stop - first;
+    std::fill_n(origins_.shards.room(size() - first), count, shard);
+    int64_t* const positions = origins_.positions.room(size() - first);
+    for (size_t row = 0; row < count; ++row) positions[row] = position + (starts[first + row] - data);
+    origins_.shards.advance(count);
+    origins_.positions.advance(count);
+  }
+  stretches_.clear();
+  return origins_;
+}
+
 Records Records::take(const int64_t* rows, size_t count) const {
   const Array<View> views = resolve({this}, rows, count);
   size_t total = 0;
   for (size_t i = 0; i < count; ++i) total += views[i].size();
+  const auto& [positions, shards] = origins();
   Records copy;
   uint8_t* to = copy.blocks.emplace_back(total).data();
   for (size_t i = 0; i < count; ++i) {

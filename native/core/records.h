@@ -1,6 +1,8 @@
 // Records held in memory, whatever container they came from.
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include "core/bytes.h"
@@ -8,13 +10,17 @@
 
 namespace headrace {
 
-// Every record lies in one of `blocks`, so kPadding bytes after it can be read.
-struct Records {
-  std::vector<Block> blocks;
-  Array<const uint8_t*> starts;
-  Array<int64_t> offsets;    // running total of the records' sizes: one more entry than records, from 0
+struct Origins {
   Array<int64_t> positions;  // where each record lies in its (decompressed) file
   Array<int32_t> shards;     // which file that is
+};
+
+// Every record lies in one of `blocks`, so kPadding bytes after it can be read.
+class Records {
+ public:
+  std::vector<Block> blocks;
+  Array<const uint8_t*> starts;
+  Array<int64_t> offsets;  // running total of the records' sizes: one more entry than records, from 0
 
   Records() { offsets.push(0); }
 
@@ -24,12 +30,32 @@ struct Records {
   void add(View record, int32_t shard, int64_t position) {
     starts.push(record.begin);
     offsets.push(offsets.back() + static_cast<int64_t>(record.size()));
-    positions.push(position);
-    shards.push(shard);
+    origins_.positions.push(position);
+    origins_.shards.push(shard);
   }
+
+  // For a reader that fills `starts` and `offsets` itself, and never calls `add`: its new records lie in memory as in
+  // their file, with `position` at `data`. Origins cost much for small records, so they are made only if asked for.
+  void end_stretch(int32_t shard, int64_t position, const uint8_t* data) {
+    stretches_.push_back({size(), shard, position, data});
+  }
+
+  const Origins& origins() const;
 
   // A compact copy of some rows, which does not keep the others in memory.
   Records take(const int64_t* rows, size_t count) const;
+
+ private:
+  struct Stretch {
+    size_t stop;
+    int32_t shard;
+    int64_t position;
+    const uint8_t* data;
+  };
+
+  mutable Origins origins_;
+  mutable std::vector<Stretch> stretches_;  // that `origins_` still lacks
+  std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
 };
 
 // A reference to a record: the index of its Records in the high 32 bits, its row in the low.

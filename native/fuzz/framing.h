@@ -14,7 +14,7 @@ Reading read_in_steps(const string& file, size_t step, Split split) {
     const Exact held(file.substr(position, arrived - position));
     const Framed framed = split({held.view(), 0, static_cast<int64_t>(position), INT64_MAX, arrived > file.size()});
     for (size_t row = 0; row < framed.records.size(); ++row) {
-      reading.records.emplace_back(framed.records.positions[row], framed.records[row].text());
+      reading.records.emplace_back(framed.records.origins().positions[row], framed.records[row].text());
     }
     for (const auto& [kind, at] : framed.damage) reading.damage.emplace_back(at, static_cast<int>(kind));
     CHECK(framed.end >= static_cast<int64_t>(position) &&

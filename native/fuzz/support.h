@@ -155,7 +155,8 @@ struct Reading {
 
   template <class Damage>
   void add(const Records& found, const std::vector<Damage>& faults) {
-    for (size_t row = 0; row < found.size(); ++row) records.emplace_back(found.positions[row], found[row].text());
+    for (size_t row = 0; row < found.size(); ++row)
+      records.emplace_back(found.origins().positions[row], found[row].text());
     for (const Damage& each : faults) damage.emplace_back(each.position, static_cast<int>(each.kind));
   }
 };

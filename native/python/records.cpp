@@ -8,10 +8,8 @@ namespace headrace {
 namespace {
 
 template <class T>
-auto view_of(Array<T> Records::*member) {
-  return [member](const Records& records) {
-    return Numpy<const T>((records.*member).data(), {(records.*member).size()}, nb::find(records));
-  };
+Numpy<const T> view_of(const Array<T>& array, const Records& owner) {
+  return Numpy<const T>(array.data(), {array.size()}, nb::find(owner));
 }
 
 Records copy_records(nb::handle data_object, nb::handle offsets_object) {
@@ -67,9 +65,9 @@ void bound_copy_runs(nb::handle from_object, nb::handle to_object, size_t width,
 const Bindings bindings([](nb::module_& module) {
   nb::class_<Records>(module, "Records")
       .def("__len__", &Records::size)
-      .def_prop_ro("offsets", view_of(&Records::offsets))
-      .def_prop_ro("positions", view_of(&Records::positions))
-      .def_prop_ro("shards", view_of(&Records::shards))
+      .def_prop_ro("offsets", [](const Records& own) { return view_of(own.offsets, own); })
+      .def_prop_ro("positions", [](const Records& own) { return view_of(own.origins().positions, own); })
+      .def_prop_ro("shards", [](const Records& own) { return view_of(own.origins().shards, own); })
       .def("take", [](const Records& records, nb::handle rows_object) {
         const Borrowed rows(rows_object);
         const WithoutGil released;
@@ -79,8 +77,7 @@ const Bindings bindings([](nb::module_& module) {
   module.def("gather_records", gather_records, "chunks"_a, "refs"_a);
   module.def("copy", copy, "source"_a, "to"_a, "Copies to the start of `to`, without the GIL if it is much.");
   module.def("copy_runs", bound_copy_runs, "source"_a, "to"_a, "width"_a, "sources"_a, "targets"_a, "counts"_a);
-  module.def(
-      "allocate", [](size_t size) { return to_numpy<uint8_t>(Block(size), size); }, "size"_a);
+  module.def("allocate", [](size_t size) { return to_numpy<uint8_t>(Block(size), size); }, "size"_a);
 });
 
 }  // namespace

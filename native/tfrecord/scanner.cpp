@@ -168,25 +168,22 @@ void Scanner::hand_over(Records& records, std::vector<Damage>& damage) {
   const uint8_t** const starts = records.starts.room(count);
   int64_t total = records.offsets.back();
   int64_t* const offsets = records.offsets.room(count);
-  int64_t* const positions = records.positions.room(count);
-  std::fill_n(records.shards.room(count), count, options_.shard);
   const size_t* const found = found_.data();
-  const int64_t base = base_;
-  for (size_t i = 0; i < count; ++i) {
-    starts[i] = data + found[i] + kHeaderSize;
-    positions[i] = base + static_cast<int64_t>(found[i]);
-  }
   // The headers have left the cache by now, so a length is taken from where the next record starts.
   const size_t derived = adjacent && count ? count - 1 : 0;
   const int64_t before = total - (count ? static_cast<int64_t>(found[0]) : 0);
-  for (size_t i = 0; i < derived; ++i)
+  for (size_t i = 0; i < derived; ++i) {
+    starts[i] = data + found[i] + kHeaderSize;
     offsets[i] = before + static_cast<int64_t>(found[i + 1] - (i + 1) * kFramingSize);
+  }
   if (derived) total = offsets[derived - 1];
-  for (size_t i = derived; i < count; ++i) offsets[i] = total += load<int64_t>(data + found[i]);
+  for (size_t i = derived; i < count; ++i) {
+    starts[i] = data + found[i] + kHeaderSize;
+    offsets[i] = total += load<int64_t>(data + found[i]);
+  }
   records.starts.advance(count);
   records.offsets.advance(count);
-  records.positions.advance(count);
-  records.shards.advance(count);
+  if (count) records.end_stretch(options_.shard, base_, data + kHeaderSize);
   found_.truncate(0);
 
   const View rest = buffered_from(position_);
