@@ -6,6 +6,8 @@
 namespace headrace {
 namespace {
 
+constexpr size_t kInLine = 8, kMostAhead = 512;  // entries of an index
+
 const Records& chunk_of(const std::vector<const Records*>& chunks, int64_t ref) {
   const uint64_t index = static_cast<uint64_t>(ref) >> 32, row = static_cast<uint32_t>(ref);
   if (index >= chunks.size() || row >= chunks[index]->size()) throw std::out_of_range("no such record");
@@ -23,13 +25,17 @@ void resolve_into(const std::vector<const Records*>& chunks, const int64_t* refs
     const Records& chunk = chunk_of(chunks, refs[count - 1]);
     const uint8_t* const* const starts = chunk.starts.data() + static_cast<uint32_t>(refs[0]);
     const int64_t* const offsets = chunk.offsets.data() + static_cast<uint32_t>(refs[0]);
-    // The records that follow are likely to be asked for next.
-    for (size_t i = count; i < count + std::min<size_t>(count, 512); i += 8) {
+    const auto view = [=](size_t i) { return View{starts[i], starts[i] + (offsets[i + 1] - offsets[i])}; };
+    size_t done = 0;
+    for (; done + kInLine <= count; done += kInLine) {
+      // The records that follow are likely to be asked for next.
       for (const int64_t* array : {refs, offsets, reinterpret_cast<const int64_t*>(starts)}) {
-        __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + 8 * i), 0, 2);
+        const uintptr_t ahead = reinterpret_cast<uintptr_t>(array + done) + sizeof *array * std::min(count, kMostAhead);
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       }
+      for (size_t i = done; i < done + kInLine; ++i) to[i] = view(i);
     }
-    for (size_t i = 0; i < count; ++i) to[i] = {starts[i], starts[i] + (offsets[i + 1] - offsets[i])};
+    for (; done < count; ++done) to[done] = view(done);
     return;
   }
   for (size_t i = 0; i < count; ++i) to[i] = chunk_of(chunks, refs[i])[static_cast<uint32_t>(refs[i])];
