@@ -8,6 +8,7 @@ ranks find the same step.
 """
 
 import argparse
+import gc
 import os
 import signal
 from collections import Counter
@@ -105,3 +106,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    gc.collect()  # Gloo can hang if the model outlives its group
+    dist.destroy_process_group()  # Lightning leaves Gloo running, whose threads can abort Python's exit
