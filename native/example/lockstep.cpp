@@ -162,7 +162,7 @@ inline bool Lockstep::read_floats(const Step& step, const Cell* cells, size_t fi
         for (size_t lane = 0; lane < kGroup; ++lane) prefetch(starts[lane], ahead_[group + lane] + fetched);
         fetched += 64;
       }
-      prefetch_output(to, kLanes * stride);
+      if (group == 0 || stride != 4) prefetch_output(to, kLanes * stride);  // else the groups share a cache line
       if (HR_LIKELY(stride == 4)) {
         const auto word = [&](size_t lane) { return load<uint32_t>(starts[lane] + offset); };
         store(to, Words4{word(0), word(1), word(2), word(3)});

@@ -77,6 +77,7 @@ class KernelDecoder(ABC):
             self._add_block(dtype, shape, columns)
         self._lay_out = lru_cache(8)(partial(_lay_out, self._blocks))
         self._kernel = self._make_kernel(self._described, watch)
+        self._described.clear()
 
     @abstractmethod
     def _make_kernel(self, fields: list[tuple[Any, ...]], watch: bool) -> Any: ...
@@ -90,9 +91,9 @@ class KernelDecoder(ABC):
 
     def _add_block(self, dtype: str, shape: tuple[int, ...], columns: dict[str, Dense]) -> None:
         width = numpy_dtype(_carrier(dtype)).itemsize
-        first, row_bytes = sum(len(block.names) for block in self._blocks), 0
+        first, row_bytes = sum(len(block.names) for block in self._blocks), math.prod(shape) * width
         for column, dense in enumerate(columns.values(), first):
-            offset, row_bytes = 0, sum(part.size for part in dense.parts) * width
+            offset = 0
             for part in dense.parts:
                 self._add_field(part, dtype, column, offset, row_bytes)
                 offset += part.size * width

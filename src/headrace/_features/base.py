@@ -107,6 +107,10 @@ class Spec(ABC):
         """An equivalent of `_requests` and `_build` that needs no copy, if there is one."""
         return None
 
+    def _is_required(self) -> bool:
+        """True is a quick way to say that `_dense` leaves no room for filler."""
+        return False
+
     def _finisher(self, name: str) -> Callable[[Columns], Columns] | None:
         """A last step that must see exactly one batch, such as padding to its longest row."""
         return None

@@ -114,6 +114,9 @@ class Fixed(Spec):
         part = DensePart(self._requests(name)[0], math.prod(self.shape), self._default_values())
         return Dense(self.dtype, self.shape, [part])
 
+    def _is_required(self) -> bool:
+        return self.default is None and self.dtype not in ("bytes", "bool")
+
     def _build(self, name: str, stored: Sequence[Stored], draw_keys: DrawKeys) -> Columns:
         (found,), size = stored, math.prod(self.shape)
         check_lengths(found, self._requests(name)[0], size, optional=self.default is not None)

@@ -21,6 +21,8 @@ def optional_requests(features: Features) -> list[Request]:
         return [Request(str(each), "float32") for each in (*features.labels, *features.weights, *features.keep)]
     requests = []
     for name, spec in features.items() if isinstance(features, dict) else ():
+        if spec._is_required():
+            continue
         if (dense := spec._dense(name)) is None:
             requests += spec._requests(name)
         else:  # a DataRecord leaves out a false bool
