@@ -15,6 +15,7 @@ from support.scripts import evaluate, run
 from support.wire import ids_of, write_ids
 
 import headrace as hr
+from headrace._storage.files import LocalFile
 from headrace._workers.cpus import usable_cpus
 
 STALLING = """
@@ -220,3 +221,25 @@ def test_an_abandoned_epoch_frees_its_records_without_the_garbage_collector(tmp_
             assert time.monotonic() < deadline
     finally:
         gc.enable()
+
+
+def test_closing_stops_a_look_at_many_files(tmp_path, monkeypatch):
+    for index in range(100):
+        hr.write(tmp_path / f"{index:03}.parquet", {"id": [index]})
+    loader = hr.Loader(hr.dataset(tmp_path, {"id": hr.Fixed("int64")}), 4, shuffle=True, threads=1)
+    loader.state_dict()  # the files that are sampled come first
+    looked_at, looking, closed, tail = [], threading.Event(), threading.Event(), LocalFile.tail
+
+    def held_up(file):
+        looked_at.append(threading.current_thread())
+        looking.set()
+        closed.wait()
+        return tail(file)
+
+    monkeypatch.setattr(LocalFile, "tail", held_up)
+    with loader:
+        loader.start()
+        assert looking.wait(60)
+    closed.set()
+    looked_at[0].join(60)
+    assert len(looked_at) == 1

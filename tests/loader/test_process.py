@@ -9,8 +9,19 @@ from support.wire import write_ids
 import headrace as hr
 from headrace._workers.cpus import usable_cpus
 
-# The reads are still inside the kernel's call of Python when the interpreter ends, and go on while it clears modules.
-ENDS_DURING_READS = """
+# Lets other threads run after the interpreter has begun to clear modules.
+END_SLOWLY = """
+class SlowToGo:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+cycle = SlowToGo()
+cycle.itself = cycle
+import gc; gc.disable()
+del cycle
+sys.exit(3)
+"""
+
+READS_GO_ON = """
 import sys, threading, time, headrace as hr
 from headrace._storage.files import LocalFile
 loader, reading = hr.Loader(hr.dataset(sys.argv[1], hr.Raw()), 1, repeat=True), threading.Event()
@@ -24,19 +35,37 @@ LocalFile.read_into = never_ending
 threading.Thread(target=list, args=(batches,), daemon=True).start()
 threading.excepthook = lambda _: None
 reading.wait()
-class SlowToGo:
-    def __del__(self, sleep=time.sleep):
-        sleep(0.1)
-cycle = SlowToGo()
-cycle.itself = cycle
-import gc; gc.disable()
-del cycle
-sys.exit(3)
+"""
+
+# pyarrow frees a reader without the GIL, and takes it again in a frame that cannot be unwound.
+A_TRANSFORM_GOES_ON = """
+import atexit, sys, threading, time
+stalled, exiting, freeing = threading.Event(), threading.Event(), threading.Event()
+atexit.register(lambda: (exiting.set(), freeing.wait()))  # this runs after Headrace's own hook
+import headrace as hr, pyarrow as pa, pyarrow.parquet as pq
+stored = pa.py_buffer(open(sys.argv[1], "rb").read())
+def stall(batch):
+    if batch[0] == 1:
+        readers = [pq.ParquetFile(pa.BufferReader(stored)) for _ in range(3000)]
+        stalled.set()
+        exiting.wait()
+        freeing.set()
+        readers.clear()
+    return batch
+batches = iter(hr.Loader([0, 1, 2], 1, transform=stall))
+next(batches)
+stalled.wait()
 """
 
 
 def test_the_interpreter_may_end_while_a_kernel_calls_python(tmp_path):
-    assert run("-c", ENDS_DURING_READS, write_ids(tmp_path, [10] * 4, "gzip")).returncode == 3
+    assert run("-c", READS_GO_ON + END_SLOWLY, write_ids(tmp_path, [10] * 4, "gzip")).returncode == 3
+
+
+def test_the_interpreter_may_end_while_a_transform_is_in_another_library(tmp_path):
+    [path] = hr.write(tmp_path / "a.parquet", {"id": [0]})
+    done = run("-c", A_TRANSFORM_GOES_ON + END_SLOWLY, path)
+    assert (done.returncode, done.stderr) == (3, "")
 
 
 def test_the_interpreter_waits_for_tasks_that_belong_to_no_loader():

@@ -3,6 +3,7 @@
 The kernels. Arrays are passed as contiguous buffers, and index arrays must be int64.
 """
 
+from collections.abc import Sequence
 import enum
 from typing import Annotated
 
@@ -94,6 +95,11 @@ class ExampleDecoder:
         """
 
 def survey_examples(records: Records, ranges: bool) -> tuple: ...
+
+def park_at_exit(threads: Sequence[int]) -> None:
+    """
+    Keeps the threads with these identifiers from aborting the process when the interpreter ends them.
+    """
 
 class GzipReader:
     def __init__(self, read_into: object, crc32: int) -> None:

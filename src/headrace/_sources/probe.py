@@ -13,7 +13,7 @@ from headrace._sources.encodings import Detector
 from headrace._sources.memo import Memo
 from headrace._sources.parts import ShardPart, digest_of
 from headrace._types import Ints
-from headrace._workers.cpus import parallel_map, probe_all
+from headrace._workers.cpus import parallel_map, probe_all, serial_map
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Probe:
         self.detector = Detector(fileset.files, format, compression, self._profiled)
 
     def _map(self, function: Callable[[int], T], shards: Sequence[int]) -> list[T]:
-        return probe_all(function, shards) if self._remote else list(map(function, shards))
+        return probe_all(function, shards) if self._remote else serial_map(function, shards)
 
     def format_of(self, shard: int) -> Format:
         if shard not in self._fileset.encodings:

@@ -1,4 +1,4 @@
-"""How many CPUs this process may use, and a plain parallel map."""
+"""How many CPUs this process may use, and plain maps."""
 
 import math
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from headrace._workers.threads import Pool
+from headrace._workers.threads import Pool, pause
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -53,11 +53,20 @@ def _read(path: Path) -> str:
         return ""
 
 
+def serial_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """On this thread. Like a pool's map, it stops between items once its work is cancelled."""
+    results = []
+    for item in items:
+        pause(0)
+        results.append(function(item))
+    return results
+
+
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, waits: bool = False) -> list[R]:
     threads = 1 if len(items) <= 1 else min(WAITING_THREADS if waits else usable_cpus(), len(items))
-    return list(map(function, items)) if threads == 1 else Pool(threads).map(function, items)
+    return serial_map(function, items) if threads == 1 else Pool(threads).map(function, items)
 
 
 def probe_all(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """For work that is a few small requests to a store, and so takes neither CPU nor memory."""
-    return list(map(function, items)) if len(items) <= 1 else Pool(_PROBING_THREADS).map(function, items)
+    return serial_map(function, items) if len(items) <= 1 else Pool(_PROBING_THREADS).map(function, items)

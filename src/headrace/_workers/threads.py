@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from headrace import _native
 from headrace._workers.meter import Meter
 
 T = TypeVar("T")
@@ -105,6 +106,8 @@ def _close_all() -> None:
     deadline = time.monotonic() + _PATIENCE
     while (left := deadline - time.monotonic()) > 0 and (tasks := list(_unscoped)):
         tasks[0].wait(left)
+    if stalled := [each.ident for each in threading.enumerate() if each.ident and each.name.startswith("headrace")]:
+        _native.park_at_exit(stalled)
 
 
 class _Local(threading.local):

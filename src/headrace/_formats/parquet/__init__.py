@@ -15,7 +15,7 @@ from headrace._features.survey import Seen, Survey, combine
 from headrace._formats.format import Decoder, FileSet, Format
 from headrace._records.source import Chunk, Extent, Span
 from headrace._types import Json
-from headrace._workers.cpus import parallel_map
+from headrace._workers.cpus import parallel_map, serial_map
 
 if TYPE_CHECKING:
     from headrace._decoders.arrow.table import Table
@@ -92,7 +92,7 @@ class Parquet(Format):
         if remote or reader.footers.of(shards[0]).size > _LONG_FOOTER_BYTES:
             footers = parallel_map(reader.footers.of, shards, waits=remote)
         else:
-            footers = list(map(reader.footers.of, shards))
+            footers = serial_map(reader.footers.of, shards)
         sound = {shard: footer for shard, footer in zip(shards, footers, strict=True) if footer.problem is None}
         if not sound and not fileset.skip_damage and footers[0].problem is not None:
             raise self._refusal(shards[0], 0, footers[0].problem)
