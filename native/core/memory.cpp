@@ -24,10 +24,11 @@ constexpr size_t kSmallestPooled = SIZE_MAX;
 constexpr size_t kSmallestPooled = size_t{32} << 10;
 #endif
 constexpr size_t kLargestPooled = size_t{64} << 20;
-// A window's memory is freed at once and is soon wanted again, so more than this may stay idle for kGrace. That never
-// raises the peak: fresh memory is taken only in exchange for the excess.
-constexpr size_t kMostIdleBytes = size_t{128} << 20;
-constexpr auto kGrace = std::chrono::seconds(1);
+// A window's memory is freed at once and is soon wanted again, so any amount may stay idle for a second. A loader's
+// worth of it may linger through a longer pause, such as a slow step or a checkpoint. That never raises the pool's
+// peak: above kMostIdleBytes, fresh memory is taken only in exchange for idle memory.
+constexpr size_t kMostIdleBytes = size_t{128} << 20, kMostLingeringBytes = size_t{512} << 20;
+constexpr int kLingerSeconds = 10;
 constexpr size_t kMostIdleBlocks = 16384;  // a table has one for each column of each chunk
 constexpr size_t kRegion = size_t{32} << 20;
 
@@ -109,19 +110,30 @@ class Pool {
     }
   }
 
+  void release(size_t bytes, size_t least_kept) {
+    release_down_to(std::max(least_kept, idle_bytes_ - std::min(bytes, idle_bytes_)));
+  }
+
+  void trim() {
+    std::unique_lock lock(mutex_);
+    while (idle_bytes_ > kMostIdleBytes) {
+      size_t never_wanted = idle_bytes_;
+      for (int second = 0; second < kLingerSeconds; ++second) {
+        unwanted_bytes_ = idle_bytes_;
+        lock.unlock();
+        std::this_thread::sleep_for(std::chrono::seconds(1));
+        lock.lock();
+        never_wanted = std::min(never_wanted, unwanted_bytes_);
+        release(unwanted_bytes_, kMostLingeringBytes);
+      }
+      release(never_wanted, kMostIdleBytes);
+    }
+    trim_due_ = false;
+  }
+
   void trim_later() {
     try {
-      std::thread([this] {
-        std::unique_lock lock(mutex_);
-        while (idle_bytes_ > kMostIdleBytes) {
-          unwanted_bytes_ = idle_bytes_;
-          lock.unlock();
-          std::this_thread::sleep_for(kGrace);
-          lock.lock();
-          release_down_to(std::max(kMostIdleBytes, idle_bytes_ - std::min(unwanted_bytes_, idle_bytes_)));
-        }
-        trim_due_ = false;
-      }).detach();
+      std::thread(&Pool::trim, this).detach();
       trim_due_ = true;
     } catch (const std::system_error&) {
       release_down_to(kMostIdleBytes);
@@ -138,7 +150,7 @@ class Pool {
   std::deque<Idle> idle_;
   Idle unused_{};  // the rest of the latest region
   size_t idle_bytes_ = 0;
-  size_t unwanted_bytes_ = 0;  // the least that was idle during this kGrace
+  size_t unwanted_bytes_ = 0;  // the least that was idle during this second
   bool trim_due_ = false;
 };
 
